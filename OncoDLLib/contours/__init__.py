@@ -1,0 +1,1 @@
+"""Masks to polygons and back, margins and metrics."""

@@ -1,0 +1,1 @@
+"""Reading image series, and reading and writing structure sets."""

@@ -1,0 +1,1 @@
+"""What runs only inside 3D Slicer."""

@@ -1,0 +1,84 @@
+"""A model bundle: a folder of safetensors weights and the card that describes them."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from OncoDLLib.core.errors import OncoDLError
+from OncoDLLib.core.resources import RESOURCES
+
+SHIPPED_BUNDLES = RESOURCES / "Models"
+
+
+class _Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class NetworkCard(_Frozen):
+    file: str = Field(pattern=r"^[\w-]+\.safetensors$")
+    sha256: str
+    purpose: str
+    voxel_mm: float = Field(gt=0)
+    patch: tuple[int, int, int]
+    widths: tuple[int, ...]
+    classes: tuple[str, ...]
+
+
+class Measurement(_Frozen):
+    data: str
+    result: str
+
+
+class ModelCard(_Frozen):
+    format_version: Literal[1]
+    name: str
+    version: str
+    task: str
+    inputs: tuple[str, ...]
+    preprocessing: str
+    training_data: str
+    licence: str
+    main_limit: str
+    limits: tuple[str, ...]
+    results: tuple[Measurement, ...]
+    networks: dict[str, NetworkCard]
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} {self.version}"
+
+    @property
+    def checksum(self) -> str:
+        """One SHA-256 for all the weights."""
+        return hashlib.sha256("".join(sorted(n.sha256 for n in self.networks.values())).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    card: ModelCard
+
+    @classmethod
+    def open(cls, name_or_folder: str | Path) -> Bundle:
+        """A shipped bundle by its name, or any bundle by its folder."""
+        shipped = {folder.name: folder for folder in SHIPPED_BUNDLES.iterdir()}
+        folder = shipped.get(str(name_or_folder), Path(name_or_folder))
+        if not (folder / "card.json").is_file():
+            raise OncoDLError(f"{name_or_folder} is not a model bundle. Give a bundle's folder, or: {', '.join(shipped)}.")
+        try:
+            return cls(folder, ModelCard.model_validate_json((folder / "card.json").read_text("utf-8-sig")))
+        except (ValidationError, UnicodeError) as error:
+            raise OncoDLError(f"The card of the model in {folder} is not valid: {error}") from error
+
+    def weights(self, network: str) -> bytes:
+        """The contents of a network's file, checked against the card."""
+        card = self.card.networks[network]
+        contents = (self.folder / card.file).read_bytes()
+        if hashlib.sha256(contents).hexdigest() != card.sha256:
+            raise OncoDLError(f"{self.folder / card.file} does not match its card's checksum. Install the model again.")
+        return contents

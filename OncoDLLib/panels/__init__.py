@@ -1,0 +1,1 @@
+"""The Qt panels that the Slicer module and the desktop app share."""

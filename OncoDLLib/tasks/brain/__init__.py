@@ -1,0 +1,1 @@
+"""Hippocampi on head CT and T1-weighted MR."""

@@ -1,0 +1,70 @@
+"""Finding the two hippocampi in a scan of any extent."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import ndimage
+
+from OncoDLLib.core.errors import OncoDLError
+from OncoDLLib.core.grid import Grid
+from OncoDLLib.core.mask import Mask
+from OncoDLLib.core.volume import Volume
+from OncoDLLib.models.inference import Segmenter
+from OncoDLLib.tasks.brain.preprocessing import PatchSampler, network_channels, patch_grid, thinned
+
+_SOFT_TISSUE_HU = (-100, 150)
+_VERTEX_TO_HIPPOCAMPI_MM = 100
+_SEARCH_STEP_MM = 100
+_SMALLEST_FIND_ML = 0.6
+_SMALLEST_BRAINSTEM_ML = 4
+_SEPARATION_MM = (28, 80)
+
+
+def hippocampi_not_found() -> OncoDLError:
+    return OncoDLError(
+        "Two hippocampi were not found. Either this is not a head scan, or it misses the temporal lobes, or its "
+        "patient position is wrong. Open a CT or a T1-weighted MR of the whole brain."
+    )
+
+
+def locate_hippocampi(sampler: PatchSampler, network: Segmenter) -> np.ndarray:
+    """The centres of the left and the right hippocampus, in LPS mm."""
+    for centre_mm in _search_centres(sampler.scan):
+        patch = sampler.patch(patch_grid(network.card, centre_mm))
+        labels, probability = network.predict(network_channels(patch), "hippocampus", mirror=False)
+        pair = left_and_right(probability > 0.4, patch.grid)
+        brainstem = Mask.of(patch.grid, labels == network.card.classes.index("brainstem"))
+        if pair and min(side.volume_ml for side in pair) > _SMALLEST_FIND_ML:
+            centres_mm = np.array([side.centroid_mm for side in pair])
+            apart = _SEPARATION_MM[0] < np.linalg.norm(centres_mm[0] - centres_mm[1]) < _SEPARATION_MM[1]
+            if apart and brainstem.volume_ml > _SMALLEST_BRAINSTEM_ML:
+                return centres_mm
+    raise hippocampi_not_found()
+
+
+def left_and_right(voxels: np.ndarray, grid: Grid) -> list[Mask]:
+    """The two largest islands, the patient's left first; none if there are not two."""
+    found = Mask.of(grid, voxels)
+    if found.is_empty:
+        return []
+    islands, count = ndimage.label(found.voxels)
+    if count < 2:
+        return []
+    largest = np.argsort(np.bincount(islands.ravel())[1:])[-2:] + 1
+    pair = [Mask.of(grid, islands == island, found.start) for island in largest]
+    return sorted(pair, key=lambda side: -side.centroid_mm[0])  # LPS: x rises to the left
+
+
+def _search_centres(scan: Volume) -> Iterator[np.ndarray]:
+    """Points down the body's axis from its top, so that a head is nearly always in the first patch."""
+    values, strides = thinned(scan, 6.0)
+    low, high = _SOFT_TISSUE_HU if scan.modality == "CT" else (values.mean(), np.inf)
+    tissue_mm = scan.grid.to_patient(np.argwhere((values > low) & (values < high)) * strides)
+    if not len(tissue_mm):
+        return
+    bottom_mm, top_mm = np.percentile(tissue_mm[:, 2], [0.1, 99.9])
+    first_mm = max(top_mm - _VERTEX_TO_HIPPOCAMPI_MM, (top_mm + bottom_mm) / 2)
+    for level_mm in np.arange(first_mm, bottom_mm - 1, -_SEARCH_STEP_MM):
+        nearby = tissue_mm[np.abs(tissue_mm[:, 2] - level_mm) < 0.7 * _SEARCH_STEP_MM]
+        if len(nearby):
+            yield np.array([*np.median(nearby[:, :2], axis=0), level_mm])

@@ -1,0 +1,56 @@
+"""From a scan to the head networks' input, alike for training and inference."""
+
+import numpy as np
+import torch
+
+from OncoDLLib.core.errors import OncoDLError
+from OncoDLLib.core.grid import Grid
+from OncoDLLib.core.resample import resample
+from OncoDLLib.core.volume import Volume
+from OncoDLLib.models.bundle import NetworkCard
+
+AIR_HU = -1000.0
+# The networks' array axes run to the patient's right, anterior and superior.
+NETWORK_AXES = np.diag([-1.0, -1.0, 1.0])
+
+_BRIGHT_PERCENTILE, _BRIGHT_VALUE = 85, 0.85
+
+
+def patch_grid(network: NetworkCard, centre_mm: np.ndarray, axes: np.ndarray = NETWORK_AXES) -> Grid:
+    return Grid.centred(network.patch, centre_mm, axes * network.voxel_mm)
+
+
+def thinned(scan: Volume, spacing_mm: float) -> tuple[np.ndarray, np.ndarray]:
+    """Every few voxels, about that far apart, and the stride in k, j and i."""
+    strides = np.maximum(np.rint(spacing_mm / scan.grid.spacing_mm), 1).astype(int)
+    return scan.voxels[:: strides[0], :: strides[1], :: strides[2]], strides
+
+
+class PatchSampler:
+    """Cuts patches from a scan: HU for CT, and for MR a scale on which bright tissue is about 1."""
+
+    def __init__(self, scan: Volume) -> None:
+        self.scan = scan
+        self._is_ct = scan.modality == "CT"
+        self._scale = 1.0 if self._is_ct else _BRIGHT_VALUE / _bright_value(scan)
+
+    def patch(self, grid: Grid) -> Volume:
+        voxels = resample(self.scan, grid, outside=AIR_HU if self._is_ct else 0.0)
+        return Volume(voxels * np.float32(self._scale), grid, self.scan.modality)
+
+
+def network_channels(patch: Volume) -> torch.Tensor:
+    values = torch.from_numpy(patch.voxels)
+    if patch.modality == "CT":
+        soft_tissue, whole_range = (values.clamp(-40, 130) - 35) / 30, values.clamp(-1000, 1500) / 1000
+        return torch.stack([soft_tissue, whole_range])
+    # CT never reaches -2 in the second channel, so that value marks an MR.
+    return torch.stack([3 * values.clamp(0, 1.5) - 1.5, torch.full_like(values, -2)])
+
+
+def _bright_value(scan: Volume) -> float:
+    values, _ = thinned(scan, 2.0)
+    tissue = values[values > max(values.mean(), 0)]
+    if not tissue.size:
+        raise OncoDLError("The image is blank. Open a head CT or a T1-weighted head MR.")
+    return float(np.percentile(tissue, _BRIGHT_PERCENTILE))

@@ -1,0 +1,1 @@
+"""Anatomy and scan simulation."""

@@ -1,0 +1,1 @@
+"""The case, its review, the model process and export."""
