@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -92,6 +93,9 @@ class Mask:
 
     def full(self) -> np.ndarray:
         return self.within(box_at((0, 0, 0), self.grid.shape))
+
+    def digest(self) -> str:
+        return hashlib.sha256(f"{self.start.tolist()}{self.voxels.shape}".encode() + self.voxels.tobytes()).hexdigest()
 
     def same_voxels(self, other: Mask) -> bool:
         return self.box == other.box and np.array_equal(self.voxels, other.voxels)

@@ -19,6 +19,7 @@ from OncoDLLib.dicom.series import Series, Slice, stack_slices
 
 IMAGE_MODALITIES = ("CT", "MR")
 MAX_FILES = 50_000
+DAMAGED = "damaged or unreadable"
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def scan_files(paths: Iterable[Path], progress: Progress = no_progress) -> Conte
             try:
                 found = _classify(path)
             except Exception:  # pydicom raises many types on damaged files
-                found = "damaged or unreadable"
+                found = DAMAGED
             if isinstance(found, str):
                 contents.passed_over[found].append(path)
             elif isinstance(found, StructureSetFile):
@@ -85,7 +86,9 @@ def scan_files(paths: Iterable[Path], progress: Progress = no_progress) -> Conte
 
 
 def _series_identity(header: FileDataset) -> tuple[str, ...]:
-    return tuple(code(header, word) for word in ("PatientID", "PatientName", "SeriesInstanceUID", "FrameOfReferenceUID"))
+    return tuple(
+        code(header, word) for word in ("PatientID", "PatientName", "SeriesInstanceUID", "FrameOfReferenceUID")
+    )
 
 
 def _classify(path: Path) -> Slice | StructureSetFile | str:
@@ -104,7 +107,7 @@ def _classify(path: Path) -> Slice | StructureSetFile | str:
     if "PerFrameFunctionalGroupsSequence" in header or int(code(header, "NumberOfFrames") or 1) > 1:
         return "multi-frame (export it as single slices)"
     if "PixelData" not in header:
-        return "damaged or unreadable"
+        return DAMAGED
     if "ImagePositionPatient" not in header or header.SamplesPerPixel != 1:
         return "a picture rather than a slice"
     return Slice.of(header)

@@ -69,7 +69,9 @@ class Bundle:
         shipped = {folder.name: folder for folder in SHIPPED_BUNDLES.iterdir()}
         folder = shipped.get(str(name_or_folder), Path(name_or_folder))
         if not (folder / "card.json").is_file():
-            raise OncoDLError(f"{name_or_folder} is not a model bundle. Give a bundle's folder, or: {', '.join(shipped)}.")
+            raise OncoDLError(
+                f"{name_or_folder} is not a model bundle. Give a bundle's folder, or: {', '.join(shipped)}."
+            )
         try:
             return cls(folder, ModelCard.model_validate_json((folder / "card.json").read_text("utf-8-sig")))
         except (ValidationError, UnicodeError) as error:

@@ -1,10 +1,14 @@
 """Choosing the processor, and the precision that is fastest on it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 import torch
 
 from OncoDLLib.core.errors import OncoDLError
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -34,3 +38,15 @@ def choose_device(wanted: str = "auto") -> Device:
     # Emulated bf16 is slower than fp32.
     capabilities = torch.cpu.get_capabilities()
     return Device("cpu", torch.bfloat16 if capabilities.get("avx512_bf16") else torch.float32)
+
+
+def run_with_cpu_fallback(job: Callable[[Device], Result], wanted: str = "auto") -> tuple[Result, Device]:
+    """The job's result and the device that made it. A GPU that is full, or cannot run the job, hands it to the CPU."""
+    device = choose_device(wanted)
+    try:
+        return job(device), device
+    except RuntimeError:  # out of memory, or an operator or card that this build of torch lacks
+        if device.name == "cpu":
+            raise
+    device = choose_device("cpu")
+    return job(device), device

@@ -63,7 +63,9 @@ def _decimal_strings(polygons: Polygons) -> list[bytes]:
     distinct, which = np.unique(polygons.points_mm.round(_DECIMALS).ravel() + 0.0, return_inverse=True)
     spellings = [(b"%.*f" % (_DECIMALS, value)).rstrip(b"0").rstrip(b".") for value in distinct.tolist()]
     words = np.array(spellings, object)[which].tolist()
-    return [b"\\".join(words[3 * at : 3 * (at + size)]) for at, size in zip(polygons.starts, polygons.sizes, strict=True)]
+    return [
+        b"\\".join(words[3 * at : 3 * (at + size)]) for at, size in zip(polygons.starts, polygons.sizes, strict=True)
+    ]
 
 
 def _encoded(tag: int, value: bytes) -> bytes:

@@ -40,7 +40,12 @@ class EncodedSet:
 
 
 def encode_structure_set(
-    series: Series, structures: Sequence[Structure], label: str, base: StructureSet | None = None, *, keyholes: bool = False
+    series: Series,
+    structures: Sequence[Structure],
+    label: str,
+    base: StructureSet | None = None,
+    *,
+    keyholes: bool = False,
 ) -> EncodedSet:
     """The file's contents. A base is used up: its dataset becomes the copy."""
     _refuse_unwritable(series, structures, label)
@@ -194,7 +199,14 @@ def _add_roi(
         )
     )
     contours = encoder.contour_sequence(structure.mask)
-    dataset.ROIContourSequence.append(_item(contours, ROIDisplayColor=list(structure.colour), ReferencedROINumber=number))
+    dataset.ROIContourSequence.append(
+        _item(contours, ROIDisplayColor=list(structure.colour), ReferencedROINumber=number)
+    )
     dataset.RTROIObservationsSequence.append(
-        _item(ObservationNumber=number, ReferencedROINumber=number, RTROIInterpretedType=structure.roi_type, ROIInterpreter="")
+        _item(
+            ObservationNumber=number,
+            ReferencedROINumber=number,
+            RTROIInterpretedType=structure.roi_type,
+            ROIInterpreter="",
+        )
     )

@@ -17,6 +17,8 @@ WIDEST_GAP_MM = 10.5
 # About a third of what the fine network finds in an adult head. It draws a "hippocampus" even in a pelvis.
 _LEAST_NEIGHBOUR_ML = {"amygdala": 0.8, "brainstem": 5.0, "ventral_diencephalon": 2.5, "white_matter": 35.0}
 _WHITE_MATTER_HU = (0, 70)
+# Room for the avoidance zone, and more above, where a cut makes the network draw too much.
+_NEEDED_SURROUND_MM = np.vstack([5 * np.eye(3), -5 * np.eye(3), (0, 0, 15)])
 
 
 class Anatomy:
@@ -37,9 +39,12 @@ def refuse_if_cut_off(sides: Sequence[Mask]) -> None:
     for side in sides:
         if side.is_empty:
             raise hippocampi_not_found()
-        if any(span.start == 0 or span.stop == size for span, size in zip(side.box, side.grid.shape, strict=True)):
+        points_mm = side.grid.to_patient(np.argwhere(side.voxels) + side.start)
+        needed = side.grid.to_index(points_mm[:, None] + _NEEDED_SURROUND_MM)
+        if (needed < -0.5).any() or (needed > np.array(side.grid.shape) - 0.5).any():
             raise OncoDLError(
-                "The scan ends inside the temporal lobes, so a hippocampus is cut off. Open a scan of the whole brain."
+                "The scan ends in or too near the temporal lobes to show both hippocampi and what surrounds them. "
+                "Open a scan of the whole brain."
             )
     if (gap_mm := _widest_gap_mm(sides)) > WIDEST_GAP_MM:
         raise OncoDLError(
@@ -69,7 +74,9 @@ def flags(left: Mask, right: Mask) -> list[str]:
     low, high = USUAL_VOLUME_ML
     for name, side in (("left", left), ("right", right)):
         if not low <= side.volume_ml <= high:
-            found.append(f"The {name} hippocampus is {side.volume_ml:.1f} mL, outside the usual {low:g} to {high:g} mL.")
+            found.append(
+                f"The {name} hippocampus is {side.volume_ml:.1f} mL, outside the usual {low:g} to {high:g} mL."
+            )
     smaller, larger = sorted([left.volume_ml, right.volume_ml])
     if larger > USUAL_VOLUME_RATIO * smaller:
         found.append(f"The sides are asymmetric: left {left.volume_ml:.1f} mL, right {right.volume_ml:.1f} mL.")

@@ -1,0 +1,3 @@
+from OncoDLLib.cli.main import main
+
+main()

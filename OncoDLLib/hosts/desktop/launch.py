@@ -1,0 +1,39 @@
+"""Starting the desktop app, or saying why it cannot start. Importing this loads no Qt."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from OncoDLLib.core.errors import OncoDLError
+
+if TYPE_CHECKING:
+    from OncoDLLib.workflow.images import Source
+
+
+def why_no_window() -> str:
+    if sys.platform == "linux" and not os.environ.get("DISPLAY"):
+        return "There is no display."
+    if not all(map(importlib.util.find_spec, ("PySide6", "qtpy", "trame_slicer", "slicer"))):
+        return 'The desktop app is not installed; in the OncoDL folder, run: pip install ".[desktop]".'
+    return ""
+
+
+def launch(subject: Path | Source | None = None, *, demo: bool = False) -> None:
+    if reason := why_no_window():
+        raise OncoDLError(f"{reason} To contour without a window, see: oncodl contour --help")
+    from OncoDLLib.hosts.desktop.window import MainWindow, application
+
+    qt_application = application()
+    window = MainWindow()
+    window.showMaximized()
+    if demo:
+        window.workspace.open_demo()
+    elif isinstance(subject, Path):
+        window.workspace.open_path(subject)
+    elif subject:
+        window.workspace.open_source(subject)
+    qt_application.exec()

@@ -1,0 +1,87 @@
+"""The window's side of the process that runs the models."""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import OncoDLLib
+from OncoDLLib.core.errors import OncoDLError
+from OncoDLLib.core.progress import Progress, no_progress
+
+GREETING = b"oncodl worker "
+
+
+class Worker:
+    """Starts on first use and stays warm. Messages are pickles on its pipes, so no image touches the disk."""
+
+    def __init__(self, python: str = sys.executable) -> None:
+        self._python = python
+        self._process: subprocess.Popen[bytes] | None = None
+        self._one_call = threading.Lock()
+        self.pid: int | None = None  # the interpreter's own; Slicer and Windows venvs start it through a launcher
+
+    def start(self) -> subprocess.Popen[bytes]:
+        """Start it now, so that torch is loaded by the time it is needed."""
+        if self._process is None or self._process.poll() is not None:
+            self.stop()
+            # Slicer does not put an extension's folder on PYTHONPATH. -P keeps the working folder off sys.path.
+            root = str(Path(OncoDLLib.__file__).parents[1])
+            launch = (
+                "import sys; sys.path.append(sys.argv[1]); from OncoDLLib.workflow.worker_main import serve; serve()"
+            )
+            self._process = subprocess.Popen(
+                [self._python, "-P", "-c", launch, root],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+            )
+        return self._process
+
+    def call(self, job: str, *arguments: object, progress: Progress = no_progress) -> Any:
+        """Run one of worker_main.JOBS and wait for it. An exception from progress stops the worker."""
+        with self._one_call:
+            try:
+                progress(0, "Starting the model")
+                kind, value = self._exchange(self.start(), (job, arguments), progress)
+            except (EOFError, OSError, pickle.UnpicklingError, ValueError) as error:
+                self.stop()
+                raise OncoDLError("The model's process stopped. Your work is saved; try again.") from error
+            except BaseException:
+                self.stop()
+                raise
+        if kind == "error":
+            raise OncoDLError(value)
+        return value
+
+    def stop(self) -> None:
+        process, pid, self._process, self.pid = self._process, self.pid, None, None
+        if process is None:
+            return
+        if pid and process.poll() is None:
+            with suppress(OSError):
+                os.kill(pid, signal.SIGTERM)
+        process.kill()
+        process.wait()
+        with suppress(OSError):
+            assert process.stdin
+            process.stdin.close()  # ends an interpreter that has outlived its launcher
+
+    def _exchange(self, process: subprocess.Popen[bytes], request: object, progress: Progress) -> tuple[str, Any]:
+        assert process.stdin and process.stdout
+        while self.pid is None:  # a launcher may print before the worker does
+            line = process.stdout.readline()
+            if not line:
+                raise EOFError
+            if line.startswith(GREETING):
+                self.pid = int(line.removeprefix(GREETING))
+        pickle.dump(request, process.stdin, protocol=5)
+        process.stdin.flush()
+        while (reply := pickle.load(process.stdout))[0] == "progress":
+            progress(*reply[1])
+        return reply

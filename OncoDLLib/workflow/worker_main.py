@@ -1,0 +1,39 @@
+"""The process that runs the models. It ends when its input closes, so it never outlives the window."""
+
+import importlib
+import os
+import pickle
+from contextlib import suppress
+from typing import BinaryIO
+
+from OncoDLLib.core.errors import plain_message
+from OncoDLLib.workflow.worker import GREETING
+
+JOBS = {"contour": "OncoDLLib.workflow.contouring", "write_demo_patient": "OncoDLLib.workflow.demo"}
+
+
+def serve() -> None:
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # what libraries print must not land among the replies
+    with suppress(EOFError, BrokenPipeError, KeyboardInterrupt, pickle.UnpicklingError):
+        replies.write(b"\n%s%d\n" % (GREETING, os.getpid()))
+        replies.flush()
+        with suppress(Exception):  # the first job meets the same error, and reports it
+            importlib.import_module(JOBS["contour"])
+        while True:
+            _answer(*pickle.load(requests), replies)
+    os._exit(0)
+
+
+def _answer(job: str, arguments: tuple[object, ...], replies: BinaryIO) -> None:
+    def send(kind: str, value: object) -> None:
+        pickle.dump((kind, value), replies, protocol=5)
+        replies.flush()
+
+    try:
+        function = getattr(importlib.import_module(JOBS[job]), job)
+        result = function(*arguments, progress=lambda *report: send("progress", report))
+    except Exception as error:
+        send("error", plain_message(error))
+    else:
+        send("result", result)
