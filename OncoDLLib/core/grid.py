@@ -85,6 +85,13 @@ class Grid:
         """One step in k, j and i. It describes the whole grid only where that is even."""
         return np.vstack([(self.origins_mm[-1] - self.origins_mm[0]) / (self.shape[0] - 1), self.steps_mm])
 
+    @property
+    def ijk_to_lps(self) -> np.ndarray:
+        """The 4 x 4 matrix that file formats and viewers use. Only an even grid has one."""
+        if not self.is_even:
+            raise ValueError("No single matrix describes uneven slices; use the grid's RegularView.")
+        return np.vstack([np.column_stack([*self.mean_steps_mm[::-1], self.origins_mm[0]]), (0, 0, 0, 1)])
+
     @cached_property
     def shifts_px(self) -> np.ndarray:
         """How far gantry tilt moves each slice from the first, in j and i."""

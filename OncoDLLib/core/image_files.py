@@ -39,10 +39,7 @@ def encode_nifti(volume: Volume) -> bytes:
     """The contents of a .nii.gz file."""
     import nibabel
 
-    if not volume.grid.is_even:
-        raise ValueError("NIfTI cannot hold uneven slices; write the grid's RegularView.")
-    affine = np.eye(4)
-    affine[:3] = (np.vstack([volume.grid.mean_steps_mm[::-1], volume.grid.origins_mm[0]]) * _NIFTI_TO_LPS).T
+    affine = np.diag([*_NIFTI_TO_LPS, 1]) @ volume.grid.ijk_to_lps
     image = nibabel.Nifti1Image(volume.voxels.T, affine)
     image.set_sform(affine, code="scanner")
     image.set_qform(affine, code="unknown" if volume.grid.is_tilted else "scanner")  # a qform cannot hold a shear

@@ -62,6 +62,15 @@ class RegularView:
         targets = self._native_slice[sources]
         return _restacked(shown, self.native, sources, targets, -self._shifts[targets])
 
+    def native_index(self, point_mm: np.ndarray) -> tuple[int, int, int] | None:
+        """The native voxel that the view shows at a position, if any."""
+        shown = np.rint(self.grid.to_index(point_mm)).astype(int)
+        if not 0 <= shown[0] < self.grid.shape[0]:
+            return None
+        k = int(self._native_slice[shown[0]])
+        j, i = (shown[1:] - self._shifts[k]).tolist()
+        return (k, j, i) if 0 <= j < self.native.rows and 0 <= i < self.native.columns else None
+
     def apply_edit(self, before: Mask, shown: Mask) -> Mask:
         """The native mask after its view was edited into shown. A change to any copy of a slice counts."""
         shown_before = self.mask(before)

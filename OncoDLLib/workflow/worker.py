@@ -59,6 +59,11 @@ class Worker:
             raise OncoDLError(value)
         return value
 
+    def interrupt(self) -> None:
+        """End the call in progress, if there is one."""
+        if self._one_call.locked():
+            self.stop()
+
     def stop(self) -> None:
         process, pid, self._process, self.pid = self._process, self.pid, None, None
         if process is None:

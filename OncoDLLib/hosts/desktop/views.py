@@ -1,0 +1,173 @@
+"""Slicer's slice and 3D views as Qt widgets."""
+
+from collections.abc import Callable
+from typing import Any
+from unittest import mock
+
+import numpy as np
+from qtpy.QtCore import QEvent, QObject, Qt
+from qtpy.QtWidgets import QGridLayout, QWidget
+from trame_slicer.views import DirectViewFactory, ScheduledRenderStrategy, ViewLayoutDefinition, abstract_view
+from vtkmodules.qt.QVTKRenderWindowInteractor import QVTKRenderWindowInteractor
+from vtkmodules.vtkCommonCore import vtkObject
+from vtkmodules.vtkRenderingCore import vtkTextActor
+from vtkmodules.vtkRenderingUI import vtkGenericRenderWindowInteractor
+
+from OncoDLLib.core.volume import Volume
+from OncoDLLib.scene import slice_views
+from OncoDLLib.scene.case_scene import CaseScene
+
+_WHEEL_NOTCH = 120
+# Where each text sits in a view: the letters at the left, right, bottom and top, then the title.
+_TEXT_PLACES = ((0.015, 0.5), (0.985, 0.5), (0.5, 0.015), (0.5, 0.985), (0.015, 0.985))
+
+
+class _RenderOnPaint(ScheduledRenderStrategy):
+    """Qt merges repaint requests, so a burst of scene changes costs one render."""
+
+    def __init__(self, widget: Any) -> None:
+        super().__init__()
+        self._widget = widget
+
+    def schedule_render(self) -> None:
+        self._widget.update()
+
+
+def _idle_interactor() -> Any:
+    interactor = vtkGenericRenderWindowInteractor()
+    interactor.EnableRenderOff()
+    return interactor
+
+
+def _create_view(slicer_app: Any, definition: Any) -> Any:
+    """A view that has not yet opened a window.
+
+    trame-slicer's own interactor opens one at once. Closing that to draw into Qt's instead leaves VTK with a
+    freed GLX configuration, which crashes at random.
+    """
+    vtkObject.GlobalWarningDisplayOff()  # of a deprecated event that trame-slicer observes
+    try:
+        with mock.patch.object(abstract_view, "vtkRenderWindowInteractor", _idle_interactor):
+            return slicer_app.view_manager.create_view(definition)
+    finally:
+        vtkObject.GlobalWarningDisplayOn()
+
+
+class Pane:
+    def __init__(self, slicer_app: Any, definition: Any, title: str, parent: Any) -> None:
+        self.title, self.view = title, _create_view(slicer_app, definition)
+        self.node = self.view.get_view_node()
+        self.is_slice = self.node.IsA("vtkMRMLSliceNode")
+        window, interactor = self.view.render_window(), self.view.interactor()
+        window.SetShowWindow(True)
+        window.SetMultiSamples(0)
+        self.widget = QVTKRenderWindowInteractor(parent, rw=window, iren=interactor)
+        self.view.set_scheduled_render(_RenderOnPaint(self.widget))
+        interactor.AddObserver("ConfigureEvent", lambda caller, _: caller.InvokeEvent("WindowResizeEvent"))
+        interactor.EnableRenderOn()
+        self.texts = [self._add_text(*place) for place in _TEXT_PLACES]
+
+    def _add_text(self, x: float, y: float) -> Any:
+        actor = vtkTextActor()
+        actor.GetPositionCoordinate().SetCoordinateSystemToNormalizedViewport()
+        actor.SetPosition(x, y)
+        style = actor.GetTextProperty()
+        style.SetJustification(round(2 * x))
+        style.SetVerticalJustification(round(2 * y))
+        style.SetFontSize(round(14 * self.widget.devicePixelRatioF()))
+        style.SetColor(0.98, 0.85, 0.45)
+        style.SetBackgroundOpacity(0.55)
+        self.view.first_renderer().AddViewProp(actor)
+        return actor
+
+
+class ViewGrid(QWidget):
+    """Axial, coronal, sagittal and 3D. on_hover gets the text that describes the voxel under the cursor."""
+
+    def __init__(self, slicer_app: Any, on_hover: Callable[[str], None]) -> None:
+        super().__init__()
+        self._on_hover = on_hover
+        self._shown: CaseScene | None = None
+        self._volume: Volume | None = None
+        self._wheel_turn = 0
+        slicer_app.view_manager.register_factory(DirectViewFactory())
+        definitions = {
+            "Axial": ViewLayoutDefinition.axial_view(),
+            "3D": ViewLayoutDefinition.threed_view(background_color=("#0b0e12", "#1b2430")),
+            "Coronal": ViewLayoutDefinition.coronal_view(),
+            "Sagittal": ViewLayoutDefinition.sagittal_view(),
+        }
+        self.panes = {title: Pane(slicer_app, definition, title, self) for title, definition in definitions.items()}
+        layout = QGridLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.setSpacing(2)
+        for index, pane in enumerate(self.panes.values()):
+            layout.addWidget(pane.widget, *divmod(index, 2))
+            pane.widget.installEventFilter(self)
+            pane.node.AddObserver("ModifiedEvent", self._relabel)
+        solid = self.panes["3D"]
+        solid.view.first_renderer().SetUseDepthPeeling(False)  # many times slower without a graphics card
+        solid.node.SetUseDepthPeeling(False)
+        solid.view.set_orientation_marker(solid.node.OrientationMarkerTypeAxes, solid.node.OrientationMarkerSizeMedium)
+        self._relabel()
+
+    def show_case(self, shown: CaseScene | None, volume: Volume | None) -> None:
+        self._shown, self._volume = shown, volume
+        self._on_hover("")
+        self._relabel()
+        self.panes["3D"].view.fit_view_to_content()
+        for pane in self.panes.values():
+            pane.widget.update()
+
+    def toggle_enlarged(self) -> None:
+        """Show only the view under the mouse, or all again."""
+        panes = list(self.panes.values())
+        chosen = next((pane for pane in panes if pane.widget.underMouse()), panes[0])
+        is_enlarged = any(pane.widget.isHidden() for pane in panes)
+        for pane in panes:
+            pane.widget.setVisible(is_enlarged or pane is chosen)
+
+    def finalize(self) -> None:
+        for pane in self.panes.values():
+            pane.view.set_render_blocked(True)
+            pane.widget.Finalize()
+
+    def eventFilter(self, watched: QObject, event: Any) -> bool:
+        kind = event.type()
+        if kind not in (QEvent.Type.Wheel, QEvent.Type.MouseMove, QEvent.Type.Leave):
+            return False
+        pane = next(pane for pane in self.panes.values() if pane.widget is watched)
+        if not (pane.is_slice and self._shown and self._volume):
+            return False
+        if kind == QEvent.Type.Leave:
+            self._on_hover("")
+            return False
+        is_scroll = kind == QEvent.Type.Wheel and event.modifiers() == Qt.KeyboardModifier.NoModifier
+        if is_scroll:
+            self._wheel_turn += event.angleDelta().y()
+            steps = int(self._wheel_turn / _WHEEL_NOTCH)
+            self._wheel_turn -= steps * _WHEEL_NOTCH
+            slice_views.step_slices(pane.node, self._volume.grid, self._shown.view.grid, steps)
+        scale, at = pane.widget.devicePixelRatioF(), event.position()
+        point_mm = slice_views.position_mm(pane.node, at.x() * scale, (pane.widget.height() - at.y() - 1) * scale)
+        self._on_hover(self._describe(point_mm, self._shown, self._volume))
+        return is_scroll
+
+    @staticmethod
+    def _describe(point_mm: np.ndarray, shown: CaseScene, volume: Volume) -> str:
+        index = shown.view.native_index(point_mm)
+        if index is None:
+            return ""
+        unit = " HU" if volume.modality == "CT" else ""
+        return f"{volume.voxels[index]:.5g}{unit}    LPS {', '.join(f'{mm:.1f}' for mm in point_mm)} mm"
+
+    def _relabel(self, *_: object) -> None:
+        for pane in self.panes.values():
+            letters, title = ("",) * 4, pane.title
+            if pane.is_slice and self._volume:
+                letters, grid = slice_views.edge_letters(pane.node), self._volume.grid
+                if abs(slice_views.view_normal(pane.node) @ grid.normal) > 0.99:
+                    k = np.abs(grid.levels_mm - slice_views.position_mm(pane.node, 0, 0) @ grid.normal).argmin()
+                    title = f"{title}  {k + 1} / {grid.shape[0]}"
+            for actor, text in zip(pane.texts, (*letters, title), strict=True):
+                actor.SetInput(text)

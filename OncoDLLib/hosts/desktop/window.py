@@ -1,0 +1,126 @@
+"""The main window, which is the panels' host."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from qtpy.QtCore import Qt, QTimer
+from qtpy.QtWidgets import (
+    QApplication,
+    QFileDialog,
+    QGridLayout,
+    QLabel,
+    QMainWindow,
+    QMessageBox,
+    QScrollArea,
+    QVBoxLayout,
+    QWidget,
+)
+from trame_slicer.core import SlicerApp
+
+from OncoDLLib import __version__
+from OncoDLLib.hosts.desktop.theme import apply_theme
+from OncoDLLib.hosts.desktop.tools import ToolBar
+from OncoDLLib.hosts.desktop.views import ViewGrid
+from OncoDLLib.panels.banner import PatientBanner
+from OncoDLLib.panels.main_panel import MainPanel
+from OncoDLLib.panels.widgets import icon
+from OncoDLLib.panels.workspace import Workspace
+from OncoDLLib.scene.case_scene import CaseScene
+from OncoDLLib.workflow.worker import Worker
+
+_SIDEBAR_CHARACTERS = 63
+
+
+def application() -> Any:
+    if sys.platform == "linux":
+        os.environ["QT_QPA_PLATFORM"] = "xcb"  # VTK draws into X11 windows, under Wayland too
+    qt_application = QApplication.instance() or QApplication(["oncodl"])
+    qt_application.setWindowIcon(icon("OncoDL"))
+    apply_theme(qt_application)
+    return qt_application
+
+
+class MainWindow(QMainWindow):
+    def __init__(self) -> None:
+        super().__init__()
+        self.setWindowTitle(f"OncoDL {__version__}")
+        self.setAcceptDrops(True)
+        self.resize(1366, 768)
+        self.slicer_app = SlicerApp()
+        self.workspace = Workspace(self, Worker())
+        self.hint, self.readout = (QLabel(self, textFormat=Qt.TextFormat.PlainText) for _ in range(2))
+        self.statusBar().addWidget(self.hint, 1)
+        self.statusBar().addPermanentWidget(self.readout)
+        self.views = ViewGrid(self.slicer_app, self.readout.setText)
+        self.tools = ToolBar(self.slicer_app.segmentation_editor, self.hint.setText, self.views.toggle_enlarged)
+        self.banner = PatientBanner(self.workspace, self)
+
+        self.setCentralWidget(QWidget(self))
+        layout = QGridLayout(self.centralWidget())
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.setSpacing(0)
+        layout.addWidget(self.banner.widget, 0, 0, 1, 2)
+        layout.addWidget(self._sidebar(), 1, 0, 2, 1)
+        layout.addWidget(self.tools, 1, 1)
+        layout.addWidget(self.views, 2, 1)
+        layout.setRowStretch(2, 1)
+        QTimer.singleShot(0, self.workspace.worker.start)
+
+    def _sidebar(self) -> Any:
+        sidebar = QWidget(self)
+        sidebar.setFixedWidth(_SIDEBAR_CHARACTERS * self.fontMetrics().averageCharWidth())
+        self.panel = MainPanel(self.workspace, sidebar)
+        scroller = QScrollArea(sidebar, widgetResizable=True)
+        scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        scroller.setWidget(self.panel.widget)
+        bar = scroller.verticalScrollBar()
+        bar.rangeChanged.connect(lambda _, end: bar.setValue(end) if self.workspace.receipt else None)
+        layout = QVBoxLayout(sidebar)
+        layout.addWidget(self.panel.status.widget)
+        layout.addWidget(scroller, 1)
+        return sidebar
+
+    @property
+    def scene(self) -> Any:
+        return self.slicer_app.scene
+
+    def choose_folder(self, title: str, start: Path | None) -> Path | None:
+        chosen = QFileDialog.getExistingDirectory(self, title, str(start or ""))
+        return Path(chosen) if chosen else None
+
+    def choose_file(self, title: str, name_filter: str) -> Path | None:
+        chosen, _ = QFileDialog.getOpenFileName(self, title, "", name_filter)
+        return Path(chosen) if chosen else None
+
+    def confirm(self, question: str) -> bool:
+        buttons = QMessageBox.StandardButton
+        return QMessageBox.question(self, "OncoDL", question, buttons.Yes | buttons.No, buttons.No) == buttons.Yes
+
+    def prepare_models(self) -> bool:
+        return True  # torch is installed with the app
+
+    def attach_editor(self, shown: CaseScene | None) -> None:
+        review = self.workspace.review
+        self.tools.attach(shown)
+        self.views.show_case(shown, review.image.volume if shown and review else None)
+
+    def edit_segment(self, name: str | None) -> None:
+        self.tools.edit_segment(name)
+        review, selected = self.workspace.review, self.workspace.selected
+        if name is None and review and selected:
+            self.hint.setText(f"{selected} follows {review.records[selected].spec.recipe}. Edit those to change it.")
+
+    def dragEnterEvent(self, event: Any) -> None:
+        urls = event.mimeData().urls()
+        if len(urls) == 1 and urls[0].isLocalFile():
+            event.acceptProposedAction()
+
+    def dropEvent(self, event: Any) -> None:
+        self.workspace.open_path(Path(event.mimeData().urls()[0].toLocalFile()))
+
+    def closeEvent(self, event: Any) -> None:
+        self.workspace.shut_down()
+        self.views.finalize()
+        event.accept()

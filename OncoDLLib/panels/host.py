@@ -1,0 +1,27 @@
+"""What the panels need from the program that shows them."""
+
+from pathlib import Path
+from typing import Any, Protocol
+
+from OncoDLLib.scene.case_scene import CaseScene
+
+
+class Host(Protocol):
+    @property
+    def scene(self) -> Any:
+        """The vtkMRMLScene."""
+
+    def choose_folder(self, title: str, start: Path | None) -> Path | None: ...
+
+    def choose_file(self, title: str, name_filter: str) -> Path | None: ...
+
+    def confirm(self, question: str) -> bool: ...
+
+    def prepare_models(self) -> bool:
+        """Make sure that the worker can import torch; False if the user declined."""
+
+    def attach_editor(self, shown: CaseScene | None) -> None:
+        """Point the editing tools at these nodes, or at none, and forget the undo history."""
+
+    def edit_segment(self, name: str | None) -> None:
+        """The segment that the tools work on; None when the selection cannot be edited."""

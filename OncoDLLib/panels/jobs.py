@@ -1,0 +1,53 @@
+"""Work that would freeze the window, run in a thread and watched by a timer."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from typing import Any
+
+from OncoDLLib.core.progress import Progress
+from OncoDLLib.panels.binding import qt
+
+# In Slicer, Python threads run only while the main thread waits inside Python, so each tick waits a little.
+_TICK_MS, _WAIT_S = 15, 0.012
+
+
+class CancelledError(Exception):
+    pass
+
+
+class Job:
+    """The work touches neither Qt nor MRML. on_tick is called on the main thread until and when it is done."""
+
+    def __init__(
+        self, step: str, work: Callable[[Progress], Any], on_tick: Callable[[], None], *, can_cancel: bool
+    ) -> None:
+        self.fraction, self.step, self.can_cancel, self.is_cancelled = 0.0, step, can_cancel, False
+        self.outcome: Future[Any] = Future()
+        self._on_tick = on_tick
+        self._timer = qt.QTimer()
+        self._timer.timeout.connect(self._tick)
+        self._timer.start(_TICK_MS)
+        threading.Thread(target=self._run, args=[work], daemon=True).start()
+
+    def abandon(self) -> None:
+        """No more ticks. Work that cannot be cancelled, such as an export, is waited for."""
+        self.is_cancelled = True
+        self._timer.stop()
+        if not self.can_cancel:
+            wait([self.outcome])
+
+    def _run(self, work: Callable[[Progress], Any]) -> None:
+        try:
+            self.outcome.set_result(work(self._report))
+        except Exception as error:
+            self.outcome.set_exception(error)
+
+    def _report(self, fraction: float, step: str) -> None:
+        if self.is_cancelled:
+            raise CancelledError
+        self.fraction, self.step = fraction, step
+
+    def _tick(self) -> None:
+        wait([self.outcome], timeout=_WAIT_S)
+        self._on_tick()

@@ -1,0 +1,47 @@
+"""The next step, the job in progress, and what went wrong."""
+
+from typing import Any
+
+from OncoDLLib.panels import widgets
+from OncoDLLib.panels.binding import qt
+from OncoDLLib.panels.workspace import Workspace
+
+
+class StatusPanel:
+    def __init__(self, workspace: Workspace, parent: Any) -> None:
+        self._workspace = workspace
+        self.widget = qt.QWidget(parent)
+        self.next_step = widgets.label(self.widget, widgets.STEP_STYLE)
+        self.error = widgets.label(self.widget, widgets.ERROR_STYLE)
+        self.progress = qt.QProgressBar(self.widget)
+        self.progress.setTextVisible(False)
+        self.cancel_button = widgets.button(self.widget, "Cancel", "reject", self._cancel)
+        layout = qt.QVBoxLayout(self.widget)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(self.next_step)
+        layout.addLayout(widgets.row(self.progress, self.cancel_button))
+        layout.addWidget(self.error)
+
+    def refresh(self) -> None:
+        job = self._workspace.job
+        self.next_step.setText(f"{job.step}…" if job else _next_step(self._workspace))
+        widgets.show_lines(self.error, [self._workspace.error])
+        self.progress.setVisible(job is not None)
+        self.progress.setValue(round(100 * job.fraction) if job else 0)
+        self.cancel_button.setVisible(job is not None and job.can_cancel)
+
+    def _cancel(self) -> None:
+        self._workspace.cancel()
+
+
+def _next_step(workspace: Workspace) -> str:
+    review = workspace.review
+    if review is None:
+        return "Choose the image to contour." if len(workspace.sources) > 1 else "Open a head CT or a T1 MR."
+    if not review.records:
+        return "Check the patient, then press Contour."
+    if review.names_in("proposed", "edited"):
+        return "Check each structure on every slice, correct it, then accept it."
+    if not review.names_in("accepted"):
+        return "All are rejected. Correct one, or contour again."
+    return "Done. Check the contours again after import." if workspace.receipt else "Export the accepted structures."

@@ -1,0 +1,66 @@
+"""The few kinds of widget that the panels are made of."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from OncoDLLib.core.resources import RESOURCES
+from OncoDLLib.panels.binding import qt
+
+# Each carries its own background, so it reads on Slicer's light theme and on the app's dark one.
+_NOTICE = "border-radius: 4px; padding: 6px 8px; color: {}; background: {};"
+STEP_STYLE = _NOTICE.format("#dcecff", "#1c3a5e")
+WARNING_STYLE = _NOTICE.format("#ffe2a8", "#4a3812")
+ERROR_STYLE = _NOTICE.format("#ffdcdc", "#65222a")
+SUCCESS_STYLE = _NOTICE.format("#d3f3dc", "#1b422b")
+_PRIMARY_STYLE = (
+    "QPushButton:enabled { color: white; background: #1d63c0; border: 1px solid #4d8fe6; border-radius: 4px;"
+    " padding: 6px 10px; font-weight: 600; } QPushButton:hover { background: #2673d9; }"
+)
+
+
+def icon(name: str) -> Any:
+    return qt.QIcon(str(RESOURCES / "Icons" / f"{name}.svg"))
+
+
+def label(parent: Any, style: str = "") -> Any:
+    """Plain text only: names and paths must never be read as markup."""
+    widget = qt.QLabel(parent)
+    widget.setTextFormat(qt.Qt.TextFormat.PlainText)
+    widget.setWordWrap(True)
+    widget.setTextInteractionFlags(qt.Qt.TextInteractionFlag.TextSelectableByMouse)
+    widget.setMinimumWidth(1)  # a long word must not widen the panel
+    widget.setStyleSheet(style)
+    return widget
+
+
+def show_lines(widget: Any, lines: Iterable[str]) -> None:
+    """Set a label's lines, and hide it when there are none."""
+    text = "\n".join(filter(None, lines))
+    widget.setText(text)
+    widget.setVisible(bool(text))
+
+
+def button(parent: Any, text: str, icon_name: str, on_click: Callable[[], None]) -> Any:
+    widget = qt.QPushButton(text, parent)
+    widget.setIcon(icon(icon_name))
+    widget.clicked.connect(on_click)
+    return widget
+
+
+def set_button(widget: Any, *, enabled: bool, is_next_step: bool = False) -> None:
+    widget.setEnabled(enabled)
+    style = _PRIMARY_STYLE if is_next_step else ""
+    if widget.property("styleSheet") != style:
+        widget.setStyleSheet(style)
+
+
+def row(*widgets: Any) -> Any:
+    layout = qt.QHBoxLayout()
+    for widget in widgets:
+        layout.addWidget(widget)
+    return layout
+
+
+def section(parent: Any, title: str) -> tuple[Any, Any]:
+    box = qt.QGroupBox(title, parent)
+    return box, qt.QVBoxLayout(box)

@@ -1,0 +1,249 @@
+"""What the panels show and do. Every action reports its own errors, since Slicer would only print them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from OncoDLLib.core.errors import plain_message
+from OncoDLLib.core.files import data_folder
+from OncoDLLib.core.progress import Progress
+from OncoDLLib.panels.binding import qt
+from OncoDLLib.panels.host import Host
+from OncoDLLib.panels.jobs import Job
+from OncoDLLib.scene import slice_views
+from OncoDLLib.scene.case_scene import CaseScene
+from OncoDLLib.workflow.export import Receipt
+from OncoDLLib.workflow.images import Image, Source, find_sources
+from OncoDLLib.workflow.protocol import Proposal
+from OncoDLLib.workflow.review import Review
+from OncoDLLib.workflow.worker import Worker
+
+PROTOCOL = "hippocampus"
+_REVIEW_FIELD_MM = 150
+
+
+class Workspace:
+    def __init__(self, host: Host, worker: Worker) -> None:
+        self.host, self.worker = host, worker
+        self.listeners: list[Callable[[], None]] = []
+        self.sources: list[Source] = []
+        self.review: Review | None = None
+        self.shown: CaseScene | None = None
+        self.selected: str | None = None
+        self.job: Job | None = None
+        self.receipt: Receipt | None = None
+        self.error = ""
+        self._on_job_done: Callable[[Any], None] | None = None
+        # A tool changes a segment in several steps; the result is read once control is back in the event loop.
+        self._edit_timer = qt.QTimer()
+        self._edit_timer.setSingleShot(True)
+        self._edit_timer.timeout.connect(self._on_edit_timer)
+        self._has_unread_edits = False
+
+    def open_path(self, path: Path) -> None:
+        self.open_found(lambda progress: find_sources(path, progress))
+
+    def open_demo(self) -> None:
+        def find(progress: Progress) -> list[Source]:
+            folder = data_folder() / "demo"
+            if not any(folder.glob("*.dcm")):
+                self.worker.call("write_demo_patient", folder, progress=progress)
+            return find_sources(folder, progress)
+
+        with self._action():
+            if self.host.prepare_models():
+                self.open_found(find)
+
+    def open_found(self, find: Callable[[Progress], list[Source]]) -> None:
+        """Open what find returns, or offer the choice. The open patient stays until it has found something."""
+        self._start("Looking for images", find, self._offer)
+
+    def open_source(self, source: Source) -> None:
+        def load(_: Progress) -> Image:
+            image = source.load()
+            image.fingerprint  # noqa: B018 - computed here, off the main thread
+            return image
+
+        self._start("Loading the images", load, self._show)
+
+    def contour(self) -> None:
+        with self._action():
+            if not self.review or self.job:
+                return
+            question = "Contouring again replaces the structures that you have edited or decided on. Go on?"
+            if self.review.names_in("edited", "accepted", "rejected") and not self.host.confirm(question):
+                return
+            if self.host.prepare_models():
+                volume = self.review.image.volume
+                self._start(
+                    "Starting the model",
+                    lambda progress: self.worker.call("contour", volume, PROTOCOL, progress=progress),
+                    self._take_proposal,
+                )
+
+    def cancel(self) -> None:
+        if self.job and self.job.can_cancel:
+            self.job.is_cancelled = True
+            self.worker.interrupt()
+
+    def select(self, name: str, *, centre: bool = True) -> None:
+        with self._action():
+            self._select(name, centre=centre)
+
+    def accept_selected(self) -> None:
+        """Then on to the next structure that awaits a decision."""
+        with self._action():
+            if self.review and self.selected and not self.job:
+                self.review.accept(self.selected)
+                self._after_decision(self.review)
+
+    def accept_all(self) -> None:
+        with self._action():
+            if self.review and not self.job:
+                self.review.accept(*self.review.names_in("proposed", "edited"))
+                self._after_decision(self.review)
+
+    def reject_selected(self) -> None:
+        with self._action():
+            if self.review and self.selected and not self.job:
+                self.review.reject(self.selected)
+                self._after_decision(self.review)
+
+    def export(self, folder: Path, add_to: Path | None = None) -> None:
+        if review := self.review:
+            self._start("Exporting", lambda _: review.export(folder, add_to=add_to), self._take_receipt, can_cancel=False)
+
+    def close(self) -> None:
+        """Save and put away the patient, and drop any job."""
+        if job := self.job:
+            self.cancel()
+            job.abandon()
+            self.job = None
+        with self._action():
+            pass
+        self._close_review()
+        self.sources = []
+        self._notify()
+
+    def shut_down(self) -> None:
+        self.close()
+        self.worker.stop()
+
+    @contextmanager
+    def _action(self) -> Iterator[None]:
+        """Edits are saved first, so that an action never acts on anything but what is on screen."""
+        self.error = ""
+        try:
+            self._save_edits()
+            yield
+        except Exception as error:
+            self.error = plain_message(error)
+        if self.shown:
+            self.shown.refresh(self.selected)
+        self._notify()
+
+    def _notify(self) -> None:
+        for listener in self.listeners:
+            listener()
+
+    def _start(
+        self, step: str, work: Callable[[Progress], Any], on_done: Callable[[Any], None], *, can_cancel: bool = True
+    ) -> None:
+        with self._action():
+            if self.job:
+                self.error = f"Still busy: {self.job.step.lower()}. Wait for it, or cancel it."
+            else:
+                self.job, self._on_job_done = Job(step, work, self._on_job_tick, can_cancel=can_cancel), on_done
+
+    def _on_job_tick(self) -> None:
+        job, on_done = self.job, self._on_job_done
+        if not (job and on_done and job.outcome.done()):
+            self._notify()
+            return
+        was_cancelled, self.job = job.is_cancelled, None
+        job.abandon()
+        with self._action():
+            if not was_cancelled:
+                on_done(job.outcome.result())
+
+    def _offer(self, sources: list[Source]) -> None:
+        self._close_review()
+        self.sources = sources
+        if len(sources) == 1:
+            self.open_source(sources[0])
+
+    def _show(self, image: Image) -> None:
+        self._close_review()
+        review = Review(image)
+        try:
+            self.shown = CaseScene(self.host.scene, review, self._on_scene_edited)
+        except BaseException:
+            review.close()
+            raise
+        self.review, grid = review, self.shown.view.grid
+        slice_views.show_volume(self.host.scene, self.shown.volume_node)
+        slice_views.centre_views(self.host.scene, grid, grid.corners_mm().mean(0), max(grid.shape * grid.spacing_mm))
+        self._show_structures()
+
+    def _take_proposal(self, proposal: Proposal) -> None:
+        if self.review:
+            self.review.propose(proposal)
+            self.receipt = None
+            self._show_structures()
+
+    def _show_structures(self) -> None:
+        assert self.review and self.shown
+        self.shown.refresh()
+        self.shown.show_surfaces()
+        self.host.attach_editor(self.shown)
+        if names := self.review.names_in("proposed", "edited") or list(self.review.records):
+            self._select(names[0], centre=True, across_mm=_REVIEW_FIELD_MM)
+
+    def _take_receipt(self, receipt: Receipt) -> None:
+        accepted = self.review.names_in("accepted") if self.review else []
+        self.receipt = receipt
+        if len(accepted) < len(receipt.volumes_ml):
+            receipt.notes.insert(0, "You edited a structure during the export. The file holds it as it was accepted.")
+
+    def _select(self, name: str, *, centre: bool, across_mm: float | None = None) -> None:
+        if self.review and self.shown:
+            self.selected, mask = name, self.review.masks[name]
+            self.host.edit_segment(None if self.review.records[name].spec.recipe else name)
+            if centre and not mask.is_empty:
+                slice_views.centre_views(self.host.scene, self.shown.view.grid, mask.inner_point_mm, across_mm)
+
+    def _after_decision(self, review: Review) -> None:
+        self.receipt = None
+        if waiting := review.names_in("proposed", "edited"):
+            self._select(waiting[0], centre=True)
+
+    def _on_scene_edited(self) -> None:
+        self._has_unread_edits = True
+        self._edit_timer.start(0)
+
+    def _on_edit_timer(self) -> None:
+        if self._has_unread_edits:
+            with self._action():
+                pass
+
+    def _save_edits(self) -> None:
+        # An export reads the case from its thread; edits made meanwhile are saved as it ends.
+        if not (self.review and self.shown and self._has_unread_edits) or (self.job and not self.job.can_cancel):
+            return
+        self._has_unread_edits = False
+        for name, mask in self.shown.take_edits().items():
+            self.review.edit(name, mask)
+            self.receipt = None
+
+    def _close_review(self) -> None:
+        self._edit_timer.stop()
+        if self.shown:
+            self.host.attach_editor(None)
+            self.shown.close()
+        if self.review:
+            self.review.close()
+        self.review = self.shown = self.selected = self.receipt = None
+        self._has_unread_edits = False

@@ -1,0 +1,68 @@
+"""Volumes and masks as MRML nodes and labelmaps, and back."""
+
+from typing import Any
+
+import numpy as np
+import slicer
+from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+from vtkmodules.vtkCommonDataModel import vtkImageData
+from vtkmodules.vtkCommonMath import vtkMatrix4x4
+
+from OncoDLLib.core.grid import Grid
+from OncoDLLib.core.mask import Mask
+from OncoDLLib.core.volume import Volume
+
+LPS_RAS = np.array([-1.0, -1.0, 1.0])  # multiplying by it converts either way
+
+_LABELMAP = "Binary labelmap"
+
+
+def add_volume_node(scene: Any, volume: Volume, name: str) -> Any:
+    """The grid must be regular. The node has its own copy of the voxels, which other modules may change."""
+    image = vtkImageData()
+    image.SetDimensions(volume.grid.shape[::-1])
+    image.GetPointData().SetScalars(numpy_to_vtk(volume.voxels.ravel(), deep=True))
+    node = scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", name)
+    node.SetIJKToRASMatrix(_ijk_to_ras(volume.grid))
+    node.SetAndObserveImageData(image)
+    return node
+
+
+def write_segment(node: Any, segment_id: str, mask: Mask) -> None:
+    # In a layer of its own, a segment cannot overwrite another.
+    node.GetSegmentation().SeparateSegmentLabelmap(segment_id)
+    if mask.is_empty:
+        slicer.vtkSlicerSegmentationsModuleLogic.ClearSegment(node, segment_id)
+        return
+    labelmap = _geometry(mask.grid)
+    labelmap.SetExtent([end for side in mask.box[::-1] for end in (side.start, side.stop - 1)])
+    labelmap.GetPointData().SetScalars(numpy_to_vtk(mask.voxels.view(np.uint8).ravel(), deep=True))
+    logic = slicer.vtkSlicerSegmentationsModuleLogic
+    if not logic.SetBinaryLabelmapToSegment(labelmap, node, segment_id, logic.MODE_REPLACE):
+        raise RuntimeError(f"{segment_id} could not be shown")
+
+
+def read_segment(node: Any, segment_id: str, grid: Grid) -> Mask:
+    segment = node.GetSegmentation().GetSegment(segment_id)
+    labelmap = segment.GetRepresentation(_LABELMAP)
+    if labelmap is None or labelmap.IsEmpty():
+        return Mask.empty(grid)
+    reference, resampler = _geometry(grid), slicer.vtkOrientedImageDataResample
+    if not resampler.DoGeometriesMatch(labelmap, reference):  # Slicer lets users give a segmentation another grid
+        reference.SetDimensions(grid.shape[::-1])
+        labelmap, elsewhere = slicer.vtkOrientedImageData(), labelmap
+        resampler.ResampleOrientedImageToReferenceOrientedImage(elsewhere, reference, labelmap)
+    labels = vtk_to_numpy(labelmap.GetPointData().GetScalars()).reshape(labelmap.GetDimensions()[::-1])
+    return Mask.of(grid, labels == segment.GetLabelValue(), labelmap.GetExtent()[4::-2])
+
+
+def _geometry(grid: Grid) -> Any:
+    labelmap = slicer.vtkOrientedImageData()
+    labelmap.SetImageToWorldMatrix(_ijk_to_ras(grid))
+    return labelmap
+
+
+def _ijk_to_ras(grid: Grid) -> Any:
+    matrix = vtkMatrix4x4()
+    matrix.DeepCopy((np.diag([*LPS_RAS, 1]) @ grid.ijk_to_lps).ravel().tolist())
+    return matrix

@@ -1,0 +1,135 @@
+"""The MRML nodes that show one review. The case is the record; these are only a view of it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import slicer
+
+from OncoDLLib.core.mask import Mask
+from OncoDLLib.core.regular_view import RegularView
+from OncoDLLib.core.windows import Window, windows_for
+from OncoDLLib.scene.arrays import add_volume_node, read_segment, write_segment
+from OncoDLLib.workflow.case_format import StructureRecord
+from OncoDLLib.workflow.review import Review
+
+IMAGE_ATTRIBUTE = "OncoDL.Image"  # on each of our nodes: the fingerprint of its image
+
+
+class CaseScene:
+    """Drawn and derived structures live in two segmentations, so that no tool, nor undo, can reach a derived one."""
+
+    def __init__(self, scene: Any, review: Review, on_edit: Callable[[], None]) -> None:
+        self.scene, self._review, self._on_edit = scene, review, on_edit
+        self.view = RegularView(review.image.volume.grid)
+        self._shown: dict[str, Mask] = {}
+        self._is_writing = False
+        self._remove_nodes()  # those that a saved scene brought along
+
+        source = review.image.source
+        name = f"OncoDL {source.patient.id} {source.modality}" if source.series else f"OncoDL {source.summary}"
+        self.volume_node = add_volume_node(scene, self.view.image(review.image.volume), name)
+        self.volume_node.CreateDefaultDisplayNodes()
+        self.windows = windows_for(review.image.volume)
+        self.set_window(next(iter(self.windows.values())))
+        self.drawn_node = self._add_segmentation(f"{name} structures")
+        self.derived_node = self._add_segmentation(f"{name} derived")
+        self.derived_node.GetDisplayNode().SetOpacity3D(0.25)
+        for node in self.nodes:
+            node.SetAttribute(IMAGE_ATTRIBUTE, review.image.fingerprint)
+
+        events = slicer.vtkSegmentation
+        self._observers = [
+            (segmentation, segmentation.AddObserver(event, self._on_segmentation_changed))
+            for segmentation in (self.drawn_node.GetSegmentation(), self.derived_node.GetSegmentation())
+            for event in (events.SourceRepresentationModified, events.SegmentModified, events.SegmentRemoved)
+        ]
+
+    @property
+    def nodes(self) -> list[Any]:
+        return [self.volume_node, self.drawn_node, self.derived_node]
+
+    def close(self) -> None:
+        for segmentation, observer in self._observers:
+            segmentation.RemoveObserver(observer)
+        if not self.scene.IsClosing():
+            self._remove_nodes()
+
+    def set_window(self, window: Window) -> None:
+        display = self.volume_node.GetDisplayNode()
+        display.SetAutoWindowLevel(False)
+        display.SetWindowLevel(*window)
+
+    def set_contours_visible(self, visible: bool) -> None:
+        for node in (self.drawn_node, self.derived_node):
+            node.GetDisplayNode().SetVisibility(visible)
+
+    def take_edits(self) -> dict[str, Mask]:
+        """The drawn structures that differ from the case, on the native grid. Follow with refresh."""
+        edits = {}
+        for name, record in self._review.records.items():
+            node = self._node_for(record)
+            if name in self._shown and node.GetSegmentation().GetSegment(name):
+                shown = read_segment(node, name, self.view.grid)
+                if node is self.drawn_node and not shown.same_voxels(self._shown[name]):
+                    edits[name] = self.view.apply_edit(self._review.masks[name], shown)
+                self._shown[name] = shown
+        return edits
+
+    def refresh(self, selected: str | None = None) -> None:
+        """Make the segments what the case says."""
+        self._is_writing = True
+        try:
+            for name, record in self._review.records.items():
+                self._refresh_segment(record, is_selected=name == selected)
+        finally:
+            self._is_writing = False
+
+    def _refresh_segment(self, record: StructureRecord, *, is_selected: bool) -> None:
+        name, node, recipe = record.name, self._node_for(record), record.spec.recipe
+        segmentation = node.GetSegmentation()
+        if not segmentation.GetSegment(name):
+            segmentation.AddEmptySegment(name, name)
+            self._shown.pop(name, None)
+        segmentation.GetSegment(name).SetName(name)
+        segmentation.GetSegment(name).SetColor([channel / 255 for channel in record.spec.colour])
+        wanted = self.view.mask(self._review.masks[name])
+        if name not in self._shown or not wanted.same_voxels(self._shown[name]):
+            write_segment(node, name, wanted)
+            self._shown[name] = wanted
+        covers_its_sources = recipe is not None and not recipe.margin_mm
+        display = node.GetDisplayNode()
+        display.SetSegmentVisibility(name, is_selected or not (record.state == "rejected" or covers_its_sources))
+        display.SetSegmentOpacity2DFill(name, 1.0 if is_selected else 0.0)
+
+    def _node_for(self, record: StructureRecord) -> Any:
+        return self.derived_node if record.spec.recipe else self.drawn_node
+
+    def _add_segmentation(self, name: str) -> Any:
+        node = self.scene.AddNewNodeByClass("vtkMRMLSegmentationNode", name)
+        node.CreateDefaultDisplayNodes()
+        node.SetReferenceImageGeometryParameterFromVolumeNode(self.volume_node)
+        display = node.GetDisplayNode()
+        # Slices show the voxels that are exported, never the smoothed surface.
+        display.SetPreferredDisplayRepresentationName2D("Binary labelmap")
+        display.SetOpacity2DFill(0.15)
+        display.SetSliceIntersectionThickness(2)
+        return node
+
+    def show_surfaces(self) -> None:
+        for node in (self.drawn_node, self.derived_node):
+            if node.GetSegmentation().GetNumberOfSegments():
+                node.CreateClosedSurfaceRepresentation()
+
+    def _remove_nodes(self) -> None:
+        """Only this image's. Another's may be all that is left of a scene from another machine."""
+        for node in list(self.scene.GetNodesByClass("vtkMRMLDisplayableNode")):
+            if node.GetAttribute(IMAGE_ATTRIBUTE) == self._review.image.fingerprint:
+                belongings = [node.GetDisplayNode(), node.GetStorageNode()]
+                self.scene.RemoveNode(node)
+                for other in belongings:
+                    if other and other.GetScene():
+                        self.scene.RemoveNode(other)
+
+    def _on_segmentation_changed(self, *_: object) -> None:
+        if not self._is_writing:
+            self._on_edit()
