@@ -18,7 +18,7 @@ def describe(path: Path) -> Iterator[str]:
         yield from _geometry(read_image_file(path).grid)
         return
     contents = scan_path(path)
-    patients = dict.fromkeys(one.patient for one in (*contents.series, *contents.structure_sets))
+    patients = [series.patient for series in contents.series] + [found.patient for found in contents.structure_sets]
     for name in dict.fromkeys(map(str, patients)):
         yield name
         for series in contents.series:

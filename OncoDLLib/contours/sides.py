@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 
-import numpy as np
-
 from OncoDLLib.core.mask import Mask
 
 
@@ -19,7 +17,7 @@ def strays_across(masks: Mapping[str, Mask]) -> Iterator[str]:
         for name, other in (pair, pair[::-1]):
             mask, centre_mm, other_mm = masks[name], masks[name].centroid_mm, masks[other].centroid_mm
             across = other_mm - centre_mm
-            reach = (mask.grid.to_patient(np.argwhere(mask.voxels) + mask.start) - centre_mm) @ across
+            reach = (mask.points_mm() - centre_mm) @ across
             if reach.max() > 0.7 * across @ across:
                 yield f"Part of {name} lies on the side of {other}."
 

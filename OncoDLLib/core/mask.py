@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +17,7 @@ def bounding_box(voxels: np.ndarray) -> Box:
     slices = np.flatnonzero(voxels.any((1, 2)))
     if not len(slices):
         return (slice(0, 0),) * 3
-    shadow = voxels[slices[0] : slices[-1] + 1].any(0)
+    shadow = np.logical_or.reduce(voxels[slices[0] : slices[-1] + 1], axis=0)
     spans = slices, np.flatnonzero(shadow.any(1)), np.flatnonzero(shadow.any(0))
     return tuple(slice(int(span[0]), int(span[-1]) + 1) for span in spans)
 
@@ -73,16 +74,20 @@ class Mask:
         counts = np.count_nonzero(self.voxels, axis=(1, 2))
         return float(counts @ self.grid.slabs_mm[self.box[0]] * self.grid.pixel_area_mm2 / 1000)
 
-    @property
+    @cached_property
     def centroid_mm(self) -> np.ndarray:
-        indices = np.argwhere(self.voxels) + self.start
-        return np.average(self.grid.to_patient(indices), axis=0, weights=self.grid.slabs_mm[indices[:, 0]])
+        slabs_mm = np.repeat(self.grid.slabs_mm[self.box[0]], np.count_nonzero(self.voxels, axis=(1, 2)))
+        return np.average(self.points_mm(), axis=0, weights=slabs_mm)
 
     @property
     def inner_point_mm(self) -> np.ndarray:
         """The voxel nearest the centroid, which itself can lie outside a curved or paired structure."""
-        points = self.grid.to_patient(np.argwhere(self.voxels) + self.start)
-        return points[np.linalg.norm(points - self.centroid_mm, axis=1).argmin()]
+        points_mm = self.points_mm()
+        return points_mm[np.linalg.norm(points_mm - self.centroid_mm, axis=1).argmin()]
+
+    def points_mm(self) -> np.ndarray:
+        """The centre of every voxel."""
+        return self.grid.to_patient(np.argwhere(self.voxels) + self.start)
 
     def within(self, box: Box) -> np.ndarray:
         """The voxels as an array that covers a box around this mask's own."""

@@ -95,8 +95,10 @@ def _classify(path: Path) -> Slice | StructureSetFile | str:
     """What the file holds, or the reason to pass over it."""
     header = read_header(path)
     if header is None:
-        return "not DICOM"
+        return DAMAGED if path.suffix.lower() == ".dcm" and not path.name.startswith(".") else "not DICOM"
     modality = code(header, "Modality")
+    if not modality:
+        return "a DICOMDIR" if "DirectoryRecordSequence" in header else DAMAGED
     if modality == "RTSTRUCT":
         frames = frozenset(code(roi, "ReferencedFrameOfReferenceUID") for roi in header.StructureSetROISequence)
         return StructureSetFile(path, patient_of(header), text(header, "StructureSetLabel"), frames)

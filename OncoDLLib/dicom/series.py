@@ -100,7 +100,9 @@ class Series:
     def summary(self) -> str:
         date = readable_date(code(self.header, "SeriesDate") or code(self.header, "StudyDate"))
         title = " ".join(filter(None, [self.modality, self.number and f"series {self.number}", self.description]))
-        return ", ".join(filter(None, [title, self.part and f"part {self.part}", f"{len(self.slices)} slices", date]))
+        return ", ".join(
+            filter(None, [title, f"part {self.part}" * bool(self.part), f"{len(self.slices)} slices", date])
+        )
 
     @cached_property
     def grid(self) -> Grid:

@@ -13,6 +13,7 @@ class PatientBanner:
     def __init__(self, workspace: Workspace, parent: Any = None) -> None:
         self._workspace = workspace
         self.widget = qt.QFrame(parent)
+        self.widget.setSizePolicy(qt.QSizePolicy.Policy.Expanding, qt.QSizePolicy.Policy.Preferred)
         self.widget.setObjectName("patientBanner")
         self.widget.setStyleSheet("#patientBanner { background: #122236; } QLabel { background: none; }")
         self.name = widgets.label(self.widget, "color: white; font-size: 13pt; font-weight: 600;")

@@ -12,6 +12,7 @@ class StatusPanel:
         self._workspace = workspace
         self.widget = qt.QWidget(parent)
         self.next_step = widgets.label(self.widget, widgets.STEP_STYLE)
+        self.next_step.setMinimumHeight(44)  # two lines, so that the buttons below never move under the mouse
         self.error = widgets.label(self.widget, widgets.ERROR_STYLE)
         self.progress = qt.QProgressBar(self.widget)
         self.progress.setTextVisible(False)

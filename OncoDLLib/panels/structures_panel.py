@@ -58,7 +58,9 @@ class StructuresPanel:
         is_idle = workspace.job is None
         state = records[workspace.selected].state if workspace.selected in records else None
         is_waiting = state in ("proposed", "edited")
-        widgets.set_button(self.accept_button, enabled=is_idle and state not in (None, "accepted"), is_next_step=is_waiting)
+        widgets.set_button(
+            self.accept_button, enabled=is_idle and state not in (None, "accepted"), is_next_step=is_waiting
+        )
         self.reject_button.setEnabled(is_idle and state not in (None, "rejected"))
         self.accept_all_button.setEnabled(is_idle and bool(review and review.names_in("proposed", "edited")))
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from OncoDLLib.core.errors import plain_message
+from OncoDLLib.core.errors import OncoDLError, plain_message
 from OncoDLLib.core.files import data_folder
 from OncoDLLib.core.progress import Progress
 from OncoDLLib.panels.binding import qt
@@ -53,7 +53,7 @@ class Workspace:
                 self.worker.call("write_demo_patient", folder, progress=progress)
             return find_sources(folder, progress)
 
-        with self._action():
+        with self.action():
             if self.host.prepare_models():
                 self.open_found(find)
 
@@ -70,7 +70,7 @@ class Workspace:
         self._start("Loading the images", load, self._show)
 
     def contour(self) -> None:
-        with self._action():
+        with self.action():
             if not self.review or self.job:
                 return
             question = "Contouring again replaces the structures that you have edited or decided on. Go on?"
@@ -90,31 +90,41 @@ class Workspace:
             self.worker.interrupt()
 
     def select(self, name: str, *, centre: bool = True) -> None:
-        with self._action():
+        with self.action():
             self._select(name, centre=centre)
+
+    def reset_views(self) -> None:
+        if self.shown:
+            grid = self.shown.view.grid
+            slice_views.show_volume(self.host.scene, self.shown.volume_node)
+            slice_views.centre_views(
+                self.host.scene, grid, grid.corners_mm().mean(0), max(grid.shape * grid.spacing_mm)
+            )
 
     def accept_selected(self) -> None:
         """Then on to the next structure that awaits a decision."""
-        with self._action():
-            if self.review and self.selected and not self.job:
+        with self.action():
+            if self.review and self.selected and self._can_act:
                 self.review.accept(self.selected)
                 self._after_decision(self.review)
 
     def accept_all(self) -> None:
-        with self._action():
-            if self.review and not self.job:
+        with self.action():
+            if self.review and self._can_act:
                 self.review.accept(*self.review.names_in("proposed", "edited"))
                 self._after_decision(self.review)
 
     def reject_selected(self) -> None:
-        with self._action():
-            if self.review and self.selected and not self.job:
+        with self.action():
+            if self.review and self.selected and self._can_act:
                 self.review.reject(self.selected)
                 self._after_decision(self.review)
 
     def export(self, folder: Path, add_to: Path | None = None) -> None:
         if review := self.review:
-            self._start("Exporting", lambda _: review.export(folder, add_to=add_to), self._take_receipt, can_cancel=False)
+            self._start(
+                "Exporting", lambda _: review.export(folder, add_to=add_to), self._take_receipt, can_cancel=False
+            )
 
     def close(self) -> None:
         """Save and put away the patient, and drop any job."""
@@ -122,8 +132,7 @@ class Workspace:
             self.cancel()
             job.abandon()
             self.job = None
-        with self._action():
-            pass
+        self._take_in_edits()
         self._close_review()
         self.sources = []
         self._notify()
@@ -133,17 +142,29 @@ class Workspace:
         self.worker.stop()
 
     @contextmanager
-    def _action(self) -> Iterator[None]:
+    def action(self) -> Iterator[None]:
         """Edits are saved first, so that an action never acts on anything but what is on screen."""
         self.error = ""
-        try:
+        with self._errors_shown():
             self._save_edits()
+        with self._errors_shown():
+            yield
+        with self._errors_shown():
+            if self.shown:
+                self.shown.refresh(self.selected)  # which also takes back an edit that could not be saved
+        self._notify()
+
+    @contextmanager
+    def _errors_shown(self) -> Iterator[None]:
+        try:
             yield
         except Exception as error:
-            self.error = plain_message(error)
-        if self.shown:
-            self.shown.refresh(self.selected)
-        self._notify()
+            self.error = self.error or plain_message(error)
+
+    @property
+    def _can_act(self) -> bool:
+        """Not while busy, nor straight after an edit failed to save: the user would be deciding on something else."""
+        return not (self.job or self.error)
 
     def _notify(self) -> None:
         for listener in self.listeners:
@@ -152,10 +173,10 @@ class Workspace:
     def _start(
         self, step: str, work: Callable[[Progress], Any], on_done: Callable[[Any], None], *, can_cancel: bool = True
     ) -> None:
-        with self._action():
+        with self.action():
             if self.job:
                 self.error = f"Still busy: {self.job.step.lower()}. Wait for it, or cancel it."
-            else:
+            elif self._can_act:
                 self.job, self._on_job_done = Job(step, work, self._on_job_tick, can_cancel=can_cancel), on_done
 
     def _on_job_tick(self) -> None:
@@ -165,11 +186,13 @@ class Workspace:
             return
         was_cancelled, self.job = job.is_cancelled, None
         job.abandon()
-        with self._action():
+        with self.action():
             if not was_cancelled:
                 on_done(job.outcome.result())
 
     def _offer(self, sources: list[Source]) -> None:
+        if not sources:
+            raise OncoDLError("That is not a CT or MR series.")
         self._close_review()
         self.sources = sources
         if len(sources) == 1:
@@ -183,9 +206,8 @@ class Workspace:
         except BaseException:
             review.close()
             raise
-        self.review, grid = review, self.shown.view.grid
-        slice_views.show_volume(self.host.scene, self.shown.volume_node)
-        slice_views.centre_views(self.host.scene, grid, grid.corners_mm().mean(0), max(grid.shape * grid.spacing_mm))
+        self.review = review
+        self.reset_views()
         self._show_structures()
 
     def _take_proposal(self, proposal: Proposal) -> None:
@@ -226,8 +248,11 @@ class Workspace:
 
     def _on_edit_timer(self) -> None:
         if self._has_unread_edits:
-            with self._action():
-                pass
+            self._take_in_edits()
+
+    def _take_in_edits(self) -> None:
+        with self.action():
+            pass
 
     def _save_edits(self) -> None:
         # An export reads the case from its thread; edits made meanwhile are saved as it ends.

@@ -9,6 +9,7 @@ from OncoDLLib.core.mask import Mask
 from OncoDLLib.core.regular_view import RegularView
 from OncoDLLib.core.windows import Window, windows_for
 from OncoDLLib.scene.arrays import add_volume_node, read_segment, write_segment
+from OncoDLLib.scene.saved_work import WORK_ATTRIBUTE, saved_work_in
 from OncoDLLib.workflow.case_format import StructureRecord
 from OncoDLLib.workflow.review import Review
 
@@ -23,6 +24,9 @@ class CaseScene:
         self.view = RegularView(review.image.volume.grid)
         self._shown: dict[str, Mask] = {}
         self._is_writing = False
+        self._recorded: object = None
+        for snapshot in saved_work_in(scene):
+            review.restore(snapshot)
         self._remove_nodes()  # those that a saved scene brought along
 
         source = review.image.source
@@ -83,6 +87,9 @@ class CaseScene:
                 self._refresh_segment(record, is_selected=name == selected)
         finally:
             self._is_writing = False
+        if self._recorded is not self._review.case.record:  # MRML gives no notice before it saves a scene
+            self.drawn_node.SetAttribute(WORK_ATTRIBUTE, self._review.snapshot().to_text())
+            self._recorded = self._review.case.record
 
     def _refresh_segment(self, record: StructureRecord, *, is_selected: bool) -> None:
         name, node, recipe = record.name, self._node_for(record), record.spec.recipe

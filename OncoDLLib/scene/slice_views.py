@@ -42,7 +42,7 @@ def centre_views(scene: Any, grid: Grid, point_mm: np.ndarray, across_mm: float 
 
 def edge_letters(slice_node: Any) -> tuple[str, str, str, str]:
     """The patient's directions at the left, right, bottom and top of a view."""
-    letters = ""
+    letters: list[str] = []
     for column in (0, 1):
         direction = np.array([slice_node.GetSliceToRAS().GetElement(row, column) for row in range(3)])
         axis = int(np.abs(direction).argmax())

@@ -89,9 +89,18 @@ class Case:
         return digest
 
     def array(self, digest: Digest) -> np.ndarray:
+        try:
+            return np.load(io.BytesIO(zlib.decompress(self.packed_array(digest))), allow_pickle=False)
+        except zlib.error as error:
+            raise OncoDLError(f"The case file {self.path} is damaged: a contour cannot be read.") from error
+
+    def packed_array(self, digest: Digest) -> bytes:
         with self._transaction() as database:
             row = database.execute("SELECT npy_zlib FROM arrays WHERE digest = ?", [digest]).fetchone()
-            return np.load(io.BytesIO(zlib.decompress(row[0] if row else b"")), allow_pickle=False)
+        return row[0] if row else self._unsaved_arrays.get(digest, b"")
+
+    def add_packed_arrays(self, packed: dict[Digest, bytes]) -> None:
+        self._unsaved_arrays.update(packed)
 
     def add_mask(self, mask: Mask) -> StoredMask:
         return StoredMask(start=mask.start.tolist(), voxels=self.add_array(mask.voxels))
@@ -114,7 +123,7 @@ class Case:
         try:
             with closing(sqlite3.connect(self.path)) as database, database:
                 yield database
-        except (sqlite3.Error, zlib.error, ValidationError) as error:
+        except (sqlite3.Error, ValidationError) as error:
             cause = error if isinstance(error, sqlite3.Error) else "its contents are damaged"
             raise OncoDLError(f"The case file {self.path} could not be read or saved: {cause}.") from error
 

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 
 from OncoDLLib.core.patient import Patient
 from OncoDLLib.workflow.protocol import ModelUse, Record, StructureSpec
@@ -84,10 +84,10 @@ class ResultRecord(Record):
 
 class CaseRecord(Record):
     patient: Patient
-    images: dict[str, ImageRecord] = {}  # by fingerprint
+    images: dict[str, ImageRecord] = Field(default_factory=dict)  # by fingerprint
     structures: tuple[StructureRecord, ...] = ()
     registrations: tuple[RegistrationRecord, ...] = ()
-    clinical: dict[str, JsonValue] = {}
+    clinical: dict[str, JsonValue] = Field(default_factory=dict)
     results: tuple[ResultRecord, ...] = ()
 
 

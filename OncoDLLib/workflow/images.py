@@ -94,9 +94,9 @@ def find_sources(path: Path, progress: Progress = no_progress) -> list[Source]:
     sources = [one for one in sources_in(contents) if path.is_dir() or path.resolve() in one.paths]
     if not sources:
         reasons = "; ".join(f"{len(paths)} {reason}" for reason, paths in contents.passed_over.items())
+        passed_over = f" (files passed over: {reasons})" if reasons and path.is_dir() else ""
         raise OncoDLError(
-            f"{path} holds no CT or MR series{f' (files passed over: {reasons})' if reasons and path.is_dir() else ''}. "
-            "Open a folder of DICOM slices, or a NIfTI, NRRD or MHA file."
+            f"{path} holds no CT or MR series{passed_over}. Open a DICOM folder, or a NIfTI, NRRD or MHA file."
         )
     return sources
 

@@ -124,7 +124,7 @@ def _on_lattice(drawn: Mask, grid: Grid, path: Path) -> Mask | None:
     ends = origin + np.array([drawn.start, drawn.start + drawn.voxels.shape - 1]) @ steps
     if ends.min() < 0 or (ends >= grid.shape).any():
         raise OncoDLError(f"{path.name} reaches outside the images. Check that it belongs to this series.")
-    voxels = np.flip(drawn.voxels, np.flatnonzero(steps.sum(1) < 0).tolist()).transpose(np.abs(steps).argmax(0))
+    voxels = np.flip(drawn.voxels, tuple(np.flatnonzero(steps.sum(1) < 0))).transpose(np.abs(steps).argmax(0))
     return Mask.of(grid, voxels, ends.min(0))
 
 

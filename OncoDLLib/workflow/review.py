@@ -16,6 +16,7 @@ from OncoDLLib.workflow.case_format import ImageRecord, State, StructureRecord
 from OncoDLLib.workflow.export import Receipt, export_structures
 from OncoDLLib.workflow.images import Image
 from OncoDLLib.workflow.protocol import Proposal
+from OncoDLLib.workflow.snapshot import Snapshot
 
 Records = dict[str, StructureRecord]
 
@@ -136,6 +137,24 @@ class Review:
             structures={one.name: _summary(one) for one in accepted},
         )
         return receipt
+
+    def snapshot(self) -> Snapshot:
+        source, records = self.image.source, tuple(self.records.values())
+        digests = {mask.voxels for record in records for mask in (record.mask, record.first_mask)}
+        return Snapshot(
+            image=self.image.fingerprint,
+            source_key=source.key,
+            paths=tuple(map(str, [*source.paths, *(found.path for found in source.structure_sets)])),
+            structures=records,
+            arrays={digest: self.case.packed_array(digest) for digest in digests},
+        )
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Take a snapshot of this image, unless the case has work on it: the case is never older."""
+        if snapshot.image == self.image.fingerprint and snapshot.structures and not self.records:
+            self.case.add_packed_arrays(snapshot.arrays)
+            masks = {one.name: self.case.mask(one.mask, self.image.volume.grid) for one in snapshot.structures}
+            self._save("restore", {one.name: one for one in snapshot.structures}, masks)
 
     def _record(self, name: str) -> StructureRecord:
         if name not in self.records:

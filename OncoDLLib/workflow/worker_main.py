@@ -21,7 +21,8 @@ def serve() -> None:
         with suppress(Exception):  # the first job meets the same error, and reports it
             importlib.import_module(JOBS["contour"])
         while True:
-            _answer(*pickle.load(requests), replies)
+            job, arguments = pickle.load(requests)
+            _answer(job, arguments, replies)
     os._exit(0)
 
 

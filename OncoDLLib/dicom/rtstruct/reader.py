@@ -132,8 +132,8 @@ def _rois(dataset: Dataset) -> list[Roi]:
     colours = {}
     for item in dataset.ROIContourSequence:
         contours.setdefault(_number(item), []).extend(item.get("ContourSequence") or [])
-        if len(colour := numbers(item, "ROIDisplayColor")) == 3:
-            red, green, blue = np.clip(colour, 0, 255).astype(int).tolist()
+        if len(channels := numbers(item, "ROIDisplayColor")) == 3:
+            red, green, blue = np.clip(channels, 0, 255).astype(int).tolist()
             colours[_number(item)] = (red, green, blue)
     rois = []
     for item in dataset.StructureSetROISequence:

@@ -18,7 +18,7 @@ _BRUSH_MM = 4
 _UNDO_STEPS = 100
 # Name: key, effect, and what to do with it.
 _TOOLS = {
-    "Navigate": ("Esc", effects.SegmentationEffectNoTool, "Wheel: slices. Right drag or Ctrl+wheel: zoom. Middle or Shift+drag: pan."),
+    "Navigate": ("Esc", effects.SegmentationEffectNoTool, "Wheel: slices. Right drag: zoom. Middle drag: pan."),
     "Paint": ("P", effects.SegmentationEffectPaint, "Drag to add to the structure."),
     "Erase": ("E", effects.SegmentationEffectErase, "Drag to remove from the structure."),
     "Draw": ("D", effects.SegmentationEffectDraw, "Drag round an area to add it on this slice."),

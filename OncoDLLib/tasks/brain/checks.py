@@ -39,8 +39,7 @@ def refuse_if_cut_off(sides: Sequence[Mask]) -> None:
     for side in sides:
         if side.is_empty:
             raise hippocampi_not_found()
-        points_mm = side.grid.to_patient(np.argwhere(side.voxels) + side.start)
-        needed = side.grid.to_index(points_mm[:, None] + _NEEDED_SURROUND_MM)
+        needed = side.grid.to_index(side.points_mm()[:, None] + _NEEDED_SURROUND_MM)
         if (needed < -0.5).any() or (needed > np.array(side.grid.shape) - 0.5).any():
             raise OncoDLError(
                 "The scan ends in or too near the temporal lobes to show both hippocampi and what surrounds them. "

@@ -19,6 +19,8 @@ from OncoDLLib.tasks.result import TaskResult
 
 _NETWORKS = ("coarse", "fine")
 _TURN_WORTH_UNDOING_DEGREES = 8
+_NOD_WORTH_UNDOING_DEGREES = 25
+_USUAL_SLOPE_DEGREES = -23  # of the hippocampus from tail to head: the mean of the training label maps
 
 
 def contour_hippocampi(image: Volume, bundle: Bundle, device: Device, progress: Progress) -> TaskResult:
@@ -28,10 +30,10 @@ def contour_hippocampi(image: Volume, bundle: Bundle, device: Device, progress: 
 
     progress(0.1, "Finding the temporal lobes")
     sampler = PatchSampler(image.in_standard_order())
-    left_mm, right_mm = locate_hippocampi(sampler, coarse)
+    rough = locate_hippocampi(sampler, coarse)
 
     progress(0.35, "Contouring the hippocampi")
-    patch = sampler.patch(patch_grid(fine.card, (left_mm + right_mm) / 2, _head_axes(right_mm - left_mm)))
+    patch = sampler.patch(patch_grid(fine.card, (rough[0].centroid_mm + rough[1].centroid_mm) / 2, _head_axes(*rough)))
     labels, probability = fine.predict(network_channels(patch), "hippocampus", mirror=True)
 
     progress(0.9, "Checking the result")
@@ -46,14 +48,22 @@ def contour_hippocampi(image: Volume, bundle: Bundle, device: Device, progress: 
     return TaskResult({"Hippocampus_L": left, "Hippocampus_R": right}, checks.flags(left, right))
 
 
-def _head_axes(left_to_right_mm: np.ndarray) -> np.ndarray:
-    """Patch axes that follow a turned head: the fine network learnt from turns of under 15 degrees."""
-    right = left_to_right_mm / np.linalg.norm(left_to_right_mm)
-    if right @ NETWORK_AXES[0] > np.cos(np.radians(_TURN_WORTH_UNDOING_DEGREES)):
-        return NETWORK_AXES
-    anterior = np.cross(NETWORK_AXES[2], right)
-    anterior /= np.linalg.norm(anterior)
-    return np.array([right, anterior, np.cross(right, anterior)])
+def _head_axes(left: Mask, right: Mask) -> np.ndarray:
+    """Patch axes that follow the head where it is turned or nodded further than the fine network was taught."""
+    axes, sideways = NETWORK_AXES, right.centroid_mm - left.centroid_mm
+    sideways /= np.linalg.norm(sideways)
+    if sideways @ axes[0] < np.cos(np.radians(_TURN_WORTH_UNDOING_DEGREES)):
+        forwards = np.cross(axes[2], sideways)
+        forwards /= np.linalg.norm(forwards)
+        axes = np.array([sideways, forwards, np.cross(sideways, forwards)])
+
+    spread = sum(np.cov(side.points_mm() @ axes[1:].T, rowvar=False) for side in (left, right))
+    forwards_part, upwards_part = np.linalg.eigh(spread).eigenvectors[:, -1]
+    slope_degrees = np.degrees(np.arctan2(upwards_part, forwards_part))
+    nod = np.radians((slope_degrees - _USUAL_SLOPE_DEGREES + 90) % 180 - 90)
+    if abs(nod) > np.radians(_NOD_WORTH_UNDOING_DEGREES):
+        axes = np.array([[1, 0, 0], [0, np.cos(nod), np.sin(nod)], [0, -np.sin(nod), np.cos(nod)]]) @ axes
+    return axes
 
 
 def _on_image_grid(island: Mask, probability: np.ndarray, grid: Grid) -> Mask:

@@ -27,18 +27,17 @@ def hippocampi_not_found() -> OncoDLError:
     )
 
 
-def locate_hippocampi(sampler: PatchSampler, network: Segmenter) -> np.ndarray:
-    """The centres of the left and the right hippocampus, in LPS mm."""
+def locate_hippocampi(sampler: PatchSampler, network: Segmenter) -> list[Mask]:
+    """The left and the right hippocampus, roughly."""
     for centre_mm in _search_centres(sampler.scan):
         patch = sampler.patch(patch_grid(network.card, centre_mm))
         labels, probability = network.predict(network_channels(patch), "hippocampus", mirror=False)
         pair = left_and_right(probability > 0.4, patch.grid)
         brainstem = Mask.of(patch.grid, labels == network.card.classes.index("brainstem"))
         if pair and min(side.volume_ml for side in pair) > _SMALLEST_FIND_ML:
-            centres_mm = np.array([side.centroid_mm for side in pair])
-            apart = _SEPARATION_MM[0] < np.linalg.norm(centres_mm[0] - centres_mm[1]) < _SEPARATION_MM[1]
-            if apart and brainstem.volume_ml > _SMALLEST_BRAINSTEM_ML:
-                return centres_mm
+            apart_mm = np.linalg.norm(pair[0].centroid_mm - pair[1].centroid_mm)
+            if _SEPARATION_MM[0] < apart_mm < _SEPARATION_MM[1] and brainstem.volume_ml > _SMALLEST_BRAINSTEM_ML:
+                return pair
     raise hippocampi_not_found()
 
 

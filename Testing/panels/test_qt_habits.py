@@ -1,0 +1,66 @@
+"""Slicer's PythonQt cannot be installed here, so what would break under it is ruled out by reading the source."""
+
+import ast
+
+import pytest
+
+from Testing.support.data import ROOT
+
+FILES = [
+    *(path for path in sorted((ROOT / "OncoDLLib/panels").glob("*.py")) if path.name != "binding.py"),
+    *sorted((ROOT / "OncoDLLib/hosts/slicer").glob("*.py")),
+    ROOT / "OncoDL/OncoDL.py",
+]
+ABSENT_OR_UNSAFE = {"Signal", "Slot", "QThread", "singleShot", "QAbstractItemModel", "QStyledItemDelegate", "exec"}
+
+
+@pytest.fixture(scope="module")
+def property_names(qt_application):
+    from OncoDLLib.panels.binding import qt
+
+    names = set()
+    for node in (node for path in FILES for node in ast.walk(ast.parse(path.read_text("utf-8")))):
+        if _is_qt_class(node) and (meta := getattr(getattr(qt, node.attr), "staticMetaObject", None)):
+            names |= {meta.property(index).name() for index in range(meta.propertyCount())}
+    return names
+
+
+def _is_qt_class(node):
+    return isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name) and node.value.id == "qt"
+
+
+def breaches(source, property_names):
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.ClassDef) and any(map(_is_qt_class, node.bases)):
+            yield f"{node.name} subclasses a Qt class"
+        if isinstance(node, ast.Attribute) and node.attr in ABSENT_OR_UNSAFE:
+            yield f"uses {node.attr}"
+        if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)):
+            continue
+        on_ours = isinstance(node.func.value, ast.Name) and node.func.value.id == "widgets"
+        if node.func.attr in property_names and not on_ours:
+            yield f"calls {node.func.attr}(), which PythonQt hides behind the property"
+        if node.func.attr == "connect" and not isinstance(node.args[-1], (ast.Attribute, ast.Name)):
+            yield "connects something other than a method"
+        if _is_qt_class(node.func) and node.keywords:
+            yield f"passes keywords to {node.func.attr}"
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.name)
+def test_the_source_keeps_to_what_both_bindings_share(path, property_names):
+    assert list(breaches(path.read_text("utf-8"), property_names)) == []
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "label.text()",
+        "box.currentIndex()",
+        "class Panel(qt.QWidget): pass",
+        "button.clicked.connect(lambda: 0)",
+        "qt.QTimer.singleShot(0, run)",
+        "qt.QLabel(text='a')",
+    ],
+)
+def test_each_kind_of_breach_is_caught(source, property_names):
+    assert len(list(breaches(source, property_names))) == 1

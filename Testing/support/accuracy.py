@@ -1,0 +1,23 @@
+"""Dice of the hippocampi against labelled scans."""
+
+from OncoDLLib.contours.metrics import dice
+from OncoDLLib.core.image_files import read_image_file
+from OncoDLLib.core.mask import Mask
+from Testing.support.data import LABELLED_MR, shared
+
+SIDES = ("Hippocampus_L", "Hippocampus_R")
+
+
+def labelled_scans():
+    """Each scan's file, its labels' file, and the numbers of the left and right hippocampus."""
+    folder = shared("data/brain/mr")
+    return [(folder / f"{name}_t1_brain.nii.gz", folder / f"{name}_labels.nii.gz", (48, 47)) for name in LABELLED_MR]
+
+
+def whole_head_scan():
+    return shared("data/brain/mr/mne_ecog_T1.mgz"), shared("data/brain/mr/mne_ecog_aseg.mgz"), (17, 53)
+
+
+def dice_by_side(masks, labels_file, numbers):
+    labels = read_image_file(labels_file)
+    return [dice(masks[side], Mask.of(labels.grid, labels.voxels == n)) for side, n in zip(SIDES, numbers, strict=True)]
