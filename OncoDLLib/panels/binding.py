@@ -17,6 +17,6 @@ else:
 
     class _FlatQt:
         def __getattr__(self, name: str) -> Any:
-            return next(getattr(module, name) for module in (QtWidgets, QtGui, QtCore) if hasattr(module, name))
+            return getattr(next((module for module in (QtCore, QtGui) if hasattr(module, name)), QtWidgets), name)
 
     qt = _FlatQt()

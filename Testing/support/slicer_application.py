@@ -5,6 +5,7 @@ Each offers only members that Slicer 5.12's own source exposes to Python, so a m
 
 import importlib.metadata
 import importlib.util
+import shutil
 import sys
 import types
 import unittest
@@ -181,7 +182,9 @@ class SlicerApplication:
         }
         for name, member in members.items():
             monkeypatch.setattr(slicer, name, member, raising=False)
-        monkeypatch.setattr("shutil.which", {"PythonSlicer": sys.executable}.get)
+        monkeypatch.setattr(
+            shutil, "which", lambda name, which=shutil.which: which(name.replace("PythonSlicer", sys.executable))
+        )
 
     def open_module(self):
         spec = importlib.util.spec_from_file_location("OncoDL", ROOT / "OncoDL/OncoDL.py")

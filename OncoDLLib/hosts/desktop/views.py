@@ -17,7 +17,7 @@ from OncoDLLib.core.volume import Volume
 from OncoDLLib.scene import slice_views
 from OncoDLLib.scene.case_scene import CaseScene
 
-_WHEEL_NOTCH = 120
+_WHEEL_NOTCH, _ZOOM_PER_NOTCH = 120, 1.2
 # Where each text sits in a view: the letters at the left, right, bottom and top, then the title.
 _TEXT_PLACES = ((0.015, 0.5), (0.985, 0.5), (0.5, 0.015), (0.5, 0.985), (0.015, 0.985))
 
@@ -142,16 +142,18 @@ class ViewGrid(QWidget):
         if kind == QEvent.Type.Leave:
             self._on_hover("")
             return False
-        is_scroll = kind == QEvent.Type.Wheel and event.modifiers() == Qt.KeyboardModifier.NoModifier
-        if is_scroll:
+        if kind == QEvent.Type.Wheel:
             self._wheel_turn += event.angleDelta().y()
             steps = int(self._wheel_turn / _WHEEL_NOTCH)
             self._wheel_turn -= steps * _WHEEL_NOTCH
-            slice_views.step_slices(pane.node, self._volume.grid, self._shown.view.grid, steps)
+            if event.modifiers() & Qt.KeyboardModifier.ControlModifier:
+                pane.view.zoom(1 - _ZOOM_PER_NOTCH**-steps)
+            else:
+                slice_views.step_slices(pane.node, self._volume.grid, self._shown.view.grid, steps)
         scale, at = pane.widget.devicePixelRatioF(), event.position()
         point_mm = slice_views.position_mm(pane.node, at.x() * scale, (pane.widget.height() - at.y() - 1) * scale)
         self._on_hover(self._describe(point_mm, self._shown, self._volume))
-        return is_scroll
+        return bool(kind == QEvent.Type.Wheel)
 
     @staticmethod
     def _describe(point_mm: np.ndarray, shown: CaseScene, volume: Volume) -> str:

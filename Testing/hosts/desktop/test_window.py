@@ -42,14 +42,14 @@ def mouse(qt_application):
 
 
 def drop(window, path):
-    from qtpy.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
+    from qtpy.QtCore import QMimeData, QPointF, Qt, QUrl
     from qtpy.QtGui import QDragEnterEvent, QDropEvent
     from qtpy.QtWidgets import QApplication
 
     carried = QMimeData()
     carried.setUrls([QUrl.fromLocalFile(str(path))])
     rest = Qt.DropAction.CopyAction, carried, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
-    QApplication.sendEvent(window, entering := QDragEnterEvent(QPoint(600, 300), *rest))
+    QApplication.sendEvent(window, entering := QDragEnterEvent(QPointF(600, 300), *rest))
     assert entering.isAccepted()
     QApplication.sendEvent(window, QDropEvent(QPointF(600, 300), *rest))
     settle(window.workspace)
