@@ -115,6 +115,8 @@ class CaseScene:
         node = self.scene.AddNewNodeByClass("vtkMRMLSegmentationNode", name)
         node.CreateDefaultDisplayNodes()
         node.SetReferenceImageGeometryParameterFromVolumeNode(self.volume_node)
+        for parameter in ("Conversion method", "SurfaceNets smoothing"):  # the quick way to a surface
+            node.GetSegmentation().SetConversionParameter(parameter, "1")
         display = node.GetDisplayNode()
         # Slices show the voxels that are exported, never the smoothed surface.
         display.SetPreferredDisplayRepresentationName2D("Binary labelmap")

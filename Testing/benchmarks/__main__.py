@@ -1,13 +1,12 @@
 """Speed beside the peers, and accuracy: python -m Testing.benchmarks [--hippodeep FOLDER] [PART ...]"""
 
 import argparse
+import importlib
 import os
 import tempfile
 from pathlib import Path
 
-from Testing.benchmarks import accuracy, dicom, model, window
-
-PARTS = {"dicom": dicom.run, "model": model.run, "accuracy": accuracy.run, "window": window.run}
+PARTS = ("dicom", "model", "accuracy", "window")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; all by default")
@@ -17,4 +16,4 @@ for part in options.parts or PARTS:
     print(f"\n{part}")
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["ONCODL_HOME"] = scratch
-        PARTS[part](Path(scratch), options)
+        importlib.import_module(f"Testing.benchmarks.{part}").run(Path(scratch), options)

@@ -16,6 +16,6 @@ def compare(title, contenders, rounds=7):
     ours = None
     for name, (_, *times) in seconds.items():
         median = statistics.median(times)
-        ratio = f"  {median / ours:.1f} x" if ours else ""
+        ratio = f"  {median / ours:.1f} x as long" if ours else ""
         print(f"    {name:44} {median:7.3f} s  ({min(times):.3f} to {max(times):.3f}){ratio}", flush=True)
         ours = ours or median

@@ -1,11 +1,12 @@
 """Slicer's slice and 3D views as Qt widgets."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 from unittest import mock
 
 import numpy as np
-from qtpy.QtCore import QEvent, QObject, Qt
+from qtpy.QtCore import QEvent, QObject, Qt, QTimer
 from qtpy.QtWidgets import QGridLayout, QWidget
 from trame_slicer.views import DirectViewFactory, ScheduledRenderStrategy, ViewLayoutDefinition, abstract_view
 from vtkmodules.qt.QVTKRenderWindowInteractor import QVTKRenderWindowInteractor
@@ -18,19 +19,40 @@ from OncoDLLib.scene import slice_views
 from OncoDLLib.scene.case_scene import CaseScene
 
 _WHEEL_NOTCH, _ZOOM_PER_NOTCH = 120, 1.2
+_OTHER_VIEWS_WAIT_MS = 200
 # Where each text sits in a view: the letters at the left, right, bottom and top, then the title.
 _TEXT_PLACES = ((0.015, 0.5), (0.985, 0.5), (0.5, 0.015), (0.5, 0.985), (0.015, 0.985))
 
 
-class _RenderOnPaint(ScheduledRenderStrategy):
-    """Qt merges repaint requests, so a burst of scene changes costs one render."""
+class _Redrawing:
+    """Qt merges repaints, so a burst of changes costs one render. While the mouse works in one view, the rest wait."""
 
-    def __init__(self, widget: Any) -> None:
+    def __init__(self, parent: Any) -> None:
+        self._in_use: Any = None
+        self._waiting: set[Any] = set()
+        self._pause = QTimer(parent, singleShot=True, interval=_OTHER_VIEWS_WAIT_MS)
+        self._pause.timeout.connect(self._catch_up)
+
+    def mouse_used(self, widget: Any, *, is_dragging: bool) -> None:
+        self._in_use = widget
+        if is_dragging or not self._pause.isActive():
+            self._pause.start()
+
+    def request(self, widget: Any) -> None:
+        if widget is self._in_use or not self._pause.isActive():
+            widget.update()
+        else:
+            self._waiting.add(widget)
+
+    def _catch_up(self) -> None:
+        while self._waiting:
+            self._waiting.pop().update()
+
+
+class _RenderStrategy(ScheduledRenderStrategy):
+    def __init__(self, request: Callable[[], None]) -> None:
         super().__init__()
-        self._widget = widget
-
-    def schedule_render(self) -> None:
-        self._widget.update()
+        self.schedule_render = request
 
 
 def _idle_interactor() -> Any:
@@ -62,7 +84,6 @@ class Pane:
         window.SetShowWindow(True)
         window.SetMultiSamples(0)
         self.widget = QVTKRenderWindowInteractor(parent, rw=window, iren=interactor)
-        self.view.set_scheduled_render(_RenderOnPaint(self.widget))
         interactor.AddObserver("ConfigureEvent", lambda caller, _: caller.InvokeEvent("WindowResizeEvent"))
         interactor.EnableRenderOn()
         self.texts = [self._add_text(*place) for place in _TEXT_PLACES]
@@ -90,6 +111,7 @@ class ViewGrid(QWidget):
         self._shown: CaseScene | None = None
         self._volume: Volume | None = None
         self._wheel_turn = 0
+        self._redrawing = _Redrawing(self)
         slicer_app.view_manager.register_factory(DirectViewFactory())
         definitions = {
             "Axial": ViewLayoutDefinition.axial_view(),
@@ -103,6 +125,7 @@ class ViewGrid(QWidget):
         layout.setSpacing(2)
         for index, pane in enumerate(self.panes.values()):
             layout.addWidget(pane.widget, *divmod(index, 2))
+            pane.view.set_scheduled_render(_RenderStrategy(partial(self._redrawing.request, pane.widget)))
             pane.widget.installEventFilter(self)
             pane.node.AddObserver("ModifiedEvent", self._relabel)
         solid = self.panes["3D"]
@@ -142,6 +165,8 @@ class ViewGrid(QWidget):
         if kind == QEvent.Type.Leave:
             self._on_hover("")
             return False
+        if not event.modifiers() & Qt.KeyboardModifier.ShiftModifier:  # Shift moves the other views to the cursor
+            self._redrawing.mouse_used(watched, is_dragging=bool(event.buttons()) or kind == QEvent.Type.Wheel)
         if kind == QEvent.Type.Wheel:
             self._wheel_turn += event.angleDelta().y()
             steps = int(self._wheel_turn / _WHEEL_NOTCH)
