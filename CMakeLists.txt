@@ -11,6 +11,8 @@ set(EXTENSION_DESCRIPTION "Radiotherapy auto-contouring, review and RTSTRUCT exp
 set(EXTENSION_ICONURL "${ONCODL_URL}/Resources/Icons/OncoDL.png")
 set(EXTENSION_SCREENSHOTURLS "${ONCODL_URL}/docs/images/review.png")
 set(EXTENSION_DEPENDS "NA")
+set(EXTENSION_LICENSE_FILE "${CMAKE_CURRENT_SOURCE_DIR}/LICENSE")
+set(EXTENSION_README_FILE "${CMAKE_CURRENT_SOURCE_DIR}/README.md")
 
 find_package(Slicer REQUIRED)
 include(${Slicer_USE_FILE})

@@ -95,7 +95,7 @@ class Pane:
         style = actor.GetTextProperty()
         style.SetJustification(round(2 * x))
         style.SetVerticalJustification(round(2 * y))
-        style.SetFontSize(round(14 * self.widget.devicePixelRatioF()))
+        style.SetFontSize(14)
         style.SetColor(0.98, 0.85, 0.45)
         style.SetBackgroundOpacity(0.55)
         self.view.first_renderer().AddViewProp(actor)
