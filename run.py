@@ -34,7 +34,7 @@ def main(arguments: list[str]) -> int:
     if sys.version_info < (3, 11):  # noqa: UP036 - this file is what an older Python meets first
         sys.exit("OncoDL needs Python 3.11 or newer.")
     if arguments[:1] == ["test"]:
-        install("desktop,dev")
+        install("desktop,cluster,dev")
         return subprocess.call([str(PYTHON), "-m", "pytest", *arguments[1:]], cwd=ROOT)
     install("desktop")
     return subprocess.call([str(PYTHON), "-P", "-m", "OncoDLLib.cli", *arguments])

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from OncoDLLib.contours.polygons import Polygons
 from OncoDLLib.core.mask import Mask
+from OncoDLLib.core.polygons import Polygons
 
 # Where voxels meet only at a corner, each outline steps back this far, so that no two rings touch.
 _PINCH_GAP_PX = 0.002

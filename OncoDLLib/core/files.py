@@ -4,6 +4,7 @@ import os
 import re
 import uuid
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
@@ -36,18 +37,44 @@ def refuse_to_overwrite(*paths: Path) -> None:
 def write_new_files(contents: Mapping[Path, bytes]) -> None:
     """Write all the files or none. Each takes its name only when all are on disk."""
     refuse_to_overwrite(*contents)
-    parts = {path: path.with_name(f".{uuid.uuid4().hex}.part") for path in contents}
+    parts = {path: _part_beside(path) for path in contents}
     try:
         for path, part in parts.items():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with part.open("xb") as file:
-                file.write(contents[path])
-                file.flush()
-                os.fsync(file.fileno())
+            _write_to_disk(part, contents[path])
         refuse_to_overwrite(*contents)
         for path, part in parts.items():
             part.rename(path)
+        for folder in {path.parent for path in contents}:
+            _sync_folder(folder)
     finally:
         for part in parts.values():
             if part.exists():
                 part.unlink()
+
+
+def replace_file(path: Path, contents: bytes) -> None:
+    """For OncoDL's own status files: a reader sees the old contents or the new, never a part."""
+    _write_to_disk(part := _part_beside(path), contents)
+    part.replace(path)
+
+
+def _part_beside(path: Path) -> Path:
+    return path.with_name(f".{uuid.uuid4().hex}.part")
+
+
+def _write_to_disk(path: Path, contents: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("xb") as file:
+        file.write(contents)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _sync_folder(folder: Path) -> None:
+    """So that a new name survives a power cut. Windows and some network drives cannot do this."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -44,7 +44,7 @@ def encode_nifti(volume: Volume) -> bytes:
     image.set_sform(affine, code="scanner")
     image.set_qform(affine, code="unknown" if volume.grid.is_tilted else "scanner")  # a qform cannot hold a shear
     image.header.set_xyzt_units("mm")
-    return gzip.compress(image.to_bytes(), compresslevel=1)
+    return gzip.compress(image.to_bytes(), compresslevel=1, mtime=0)
 
 
 def _read_nifti(path: Path) -> tuple[np.ndarray, Grid]:

@@ -66,6 +66,10 @@ class Mask:
         return self.voxels.size == 0
 
     @property
+    def touches_the_edge(self) -> bool:
+        return any(side.start == 0 or side.stop == size for side, size in zip(self.box, self.grid.shape, strict=True))
+
+    @property
     def start(self) -> np.ndarray:
         return box_start(self.box)
 
@@ -76,13 +80,20 @@ class Mask:
 
     @cached_property
     def centroid_mm(self) -> np.ndarray:
-        slabs_mm = np.repeat(self.grid.slabs_mm[self.box[0]], np.count_nonzero(self.voxels, axis=(1, 2)))
-        return np.average(self.points_mm(), axis=0, weights=slabs_mm)
+        weights = self.grid.slabs_mm[self.box[0]]
+        by_row, by_column = np.count_nonzero(self.voxels, axis=2), np.count_nonzero(self.voxels, axis=1)
+        j, i = (
+            np.average(np.arange(side.start, side.stop), weights=weights @ counts)
+            for side, counts in zip(self.box[1:], (by_row, by_column), strict=True)
+        )
+        origin_mm = np.average(self.grid.origins_mm[self.box[0]], axis=0, weights=weights * by_row.sum(1))
+        return origin_mm + np.array([j, i]) @ self.grid.steps_mm
 
     @property
     def inner_point_mm(self) -> np.ndarray:
         """The voxel nearest the centroid, which itself can lie outside a curved or paired structure."""
-        points_mm = self.points_mm()
+        indices = np.unravel_index(np.flatnonzero(self.voxels)[:: 1 + self.voxels.size // 200_000], self.voxels.shape)
+        points_mm = self.grid.to_patient(np.transpose(indices) + self.start)
         return points_mm[np.linalg.norm(points_mm - self.centroid_mm, axis=1).argmin()]
 
     def points_mm(self) -> np.ndarray:

@@ -6,7 +6,7 @@ from OncoDLLib.core.grid import Grid
 from OncoDLLib.core.mask import Mask
 from OncoDLLib.core.volume import Volume, refuse_if_too_large
 
-_MOST_COPIES_OF_A_TYPICAL_SLICE = 4
+_MOST_COPIES_OF_A_TYPICAL_SLICE = 5
 
 
 class RegularView:
@@ -25,10 +25,8 @@ class RegularView:
             self.grid, self._native_slice = native, np.arange(native.shape[0])
             return
         levels = native.levels_mm - native.levels_mm[0]
-        step_mm = max(np.diff(levels).min(), native.spacing_mm[0] / _MOST_COPIES_OF_A_TYPICAL_SLICE)
-        # No step may pass over a slab. The allowance keeps rounded positions from adding a slice.
-        count = int(np.ceil(levels[-1] / step_mm - 0.25)) + 1
-        while True:
+        count = round(levels[-1] / _step_mm(levels, native.spacing_mm[0])) + 1
+        while True:  # until no step passes over a slice
             shape = (count, *(native.shape[1:] + self._shifts.max(0)).tolist())
             refuse_if_too_large(shape)
             self._native_slice = np.searchsorted((levels[1:] + levels[:-1]) / 2, np.linspace(0, levels[-1], count))
@@ -75,6 +73,17 @@ class RegularView:
         """The native mask after its view was edited into shown. A change to any copy of a slice counts."""
         shown_before = self.mask(before)
         return (before | self.native_mask(shown - shown_before)) - self.native_mask(shown_before - shown)
+
+
+def _step_mm(levels_mm: np.ndarray, typical_mm: float) -> float:
+    """The longest step that lands on every slice, so that each keeps its thickness; else a short one."""
+    shortest_mm = typical_mm / _MOST_COPIES_OF_A_TYPICAL_SLICE
+    for parts in range(1, _MOST_COPIES_OF_A_TYPICAL_SLICE + 1):
+        step_mm = levels_mm[-1] / round(parts * levels_mm[-1] / np.diff(levels_mm).min())
+        places = levels_mm / step_mm
+        if step_mm >= 0.99 * shortest_mm and np.abs(places - np.rint(places)).max() < 0.1:
+            return float(step_mm)
+    return typical_mm / (_MOST_COPIES_OF_A_TYPICAL_SLICE - 1)
 
 
 def _restacked(mask: Mask, grid: Grid, sources: np.ndarray, targets: np.ndarray, shifts: np.ndarray) -> Mask:

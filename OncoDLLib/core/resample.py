@@ -1,11 +1,15 @@
 """Moving images and masks between grids, touching only the region needed."""
 
+import math
+
 import numpy as np
 from scipy import ndimage
 
 from OncoDLLib.core.grid import Box, Grid
 from OncoDLLib.core.mask import Mask, box_at, box_shape, box_start
 from OncoDLLib.core.volume import Volume
+
+_VOXELS_AT_A_TIME = 1_000_000
 
 
 def resample(volume: Volume, target: Grid, outside: float) -> np.ndarray:
@@ -25,7 +29,22 @@ def threshold_onto(probability: Volume, target: Grid) -> Mask:
         return Mask.empty(target)
     corners = likely.start - 1 + np.array(list(np.ndindex(2, 2, 2))) * (np.array(likely.voxels.shape) + 1)
     box = target.box_around(probability.grid.to_patient(corners))
-    return Mask.of(target, _interpolate(probability.voxels, probability.grid, target, box, 0) > 0.5, box_start(box))
+    voxels = np.zeros(box_shape(box), bool)
+    step = max(1, _VOXELS_AT_A_TIME // max(math.prod(voxels.shape[1:]), 1))
+    for first in range(0, len(voxels), step):
+        part = (slice(box[0].start + first, min(box[0].start + first + step, box[0].stop)), *box[1:])
+        voxels[first : first + step] = _interpolate(probability.voxels, probability.grid, target, part, 0) > 0.5
+    return Mask.of(target, voxels, box_start(box))
+
+
+def resample_mask(mask: Mask, target: Grid) -> Mask:
+    """Only for a mask that has no probabilities or polygons behind it."""
+    if mask.is_empty:
+        return Mask.empty(target)
+    first = mask.start - 1
+    origins_mm = mask.grid.to_patient(first + np.outer(np.arange(mask.voxels.shape[0] + 2), (1, 0, 0)))
+    voxels = np.pad(mask.voxels, 1).view(np.uint8)
+    return threshold_onto(Volume(voxels, Grid(origins_mm, mask.grid.steps_mm, *voxels.shape[1:])), target)
 
 
 def _block_means(volume: Volume, box: Box, factors: np.ndarray) -> Volume:

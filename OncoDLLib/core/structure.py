@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from OncoDLLib.core.mask import Mask
+from OncoDLLib.core.polygons import Polygons
 
 Colour = tuple[int, int, int]
-RoiType = Literal["ORGAN", "AVOIDANCE", "GTV", "CTV", "PTV", "EXTERNAL"]
 Algorithm = Literal["AUTOMATIC", "SEMIAUTOMATIC", "MANUAL"]
 
 DEFAULT_COLOUR: Colour = (255, 200, 60)
@@ -17,6 +17,7 @@ class Structure:
     name: str
     mask: Mask
     colour: Colour = DEFAULT_COLOUR
-    roi_type: RoiType = "ORGAN"
+    roi_type: str = "ORGAN"
     algorithm: Algorithm = "MANUAL"
     description: str = ""
+    polygons: Polygons | None = None  # another system's outlines, to be written in place of the mask's

@@ -26,6 +26,11 @@ class Volume:
         if self.voxels.shape != self.grid.shape:
             raise ValueError(f"Voxels of shape {self.voxels.shape} do not fit a grid of shape {self.grid.shape}.")
 
+    def thinned(self, spacing_mm: float) -> tuple[np.ndarray, np.ndarray]:
+        """Every few voxels, about that far apart, and the stride in k, j and i."""
+        strides = np.maximum(np.rint(spacing_mm / self.grid.spacing_mm), 1).astype(int)
+        return self.voxels[:: strides[0], :: strides[1], :: strides[2]], strides
+
     def in_standard_order(self) -> Volume:
         """A view of the same image whose indices rise with LPS, however it was stored."""
         voxels, origins, steps = self.voxels, self.grid.origins_mm, self.grid.steps_mm.copy()

@@ -20,9 +20,17 @@ CT_WINDOWS = {
 }
 
 
-def windows_for(volume: Volume) -> dict[str, Window]:
+def windows_for(volume: Volume, *, is_suv: bool = False) -> dict[str, Window]:
     """The presets that suit an image, the default first."""
     if volume.modality == "CT":
         return CT_WINDOWS
-    low, high = np.percentile(volume.voxels[::2, ::4, ::4], [0.5, 99.7]).tolist()
-    return {"Automatic": Window(max(high - low, 1e-6), (high + low) / 2)}
+    if volume.modality == "MR":
+        low, high = np.percentile(volume.voxels[::2, ::4, ::4], [0.5, 99.7]).tolist()
+        return {"Automatic": _from_to(low, high)}
+    highest = float(volume.voxels.max())
+    by_suv = {f"SUV 0 to {top}": _from_to(0, top) for top in (5, 10, 20)} if is_suv else {}
+    return by_suv | {"Up to the maximum": _from_to(0, highest), "Up to a quarter": _from_to(0, highest / 4)}
+
+
+def _from_to(low: float, high: float) -> Window:
+    return Window(max(high - low, 1e-6), (high + low) / 2)

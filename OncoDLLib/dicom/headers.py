@@ -1,33 +1,59 @@
 """Quick, quiet access to DICOM header values."""
 
+import zlib
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from pydicom.dataelem import RawDataElement
 from pydicom.dataset import Dataset, FileDataset
 from pydicom.filereader import read_partial
 from pydicom.tag import BaseTag, Tag
+from pydicom.uid import DeflatedExplicitVRLittleEndian
 
 from OncoDLLib.core.patient import Patient
 
 _DEFERRED_ABOVE_BYTES = 4096
+_MOST_INFLATED_BYTES = 256 * 1024**2
+_BINARY_KEYWORDS = {"NominalPercentageOfRespiratoryPhase", "EffectiveEchoTime", "TemporalPositionIndex"}
 _FIRST_GROUPS = (b"\x02\x00", b"\x08\x00")
+_ROWS_TAG = 0x00280010
 _BULKY_RT_TAGS = {0x30060039, 0x300A00B0, 0x300A03A2}  # contours, beams and ion beams
 
 
-def read_header(path: Path) -> FileDataset | None:
+def read_header(path: Path, stop_at: Callable[[int, str | None, int], bool] | None = None) -> FileDataset | None:
     """The file's header, with large values left on disk, or None if it is not DICOM."""
     with path.open("rb") as file:
-        opening = file.read(132)
-        if opening[128:] != b"DICM" and not opening.startswith(_FIRST_GROUPS):
+        opening = file.read(1024)
+        if opening[128:132] != b"DICM" and not opening.startswith(_FIRST_GROUPS):
             return None
+        refuse_endless_inflation(opening, file)
         file.seek(0)
-        return read_partial(file, _is_bulky_rt_content, defer_size=_DEFERRED_ABOVE_BYTES, force=True)
+        return read_partial(file, stop_at or _BeforeRtBulk(), defer_size=_DEFERRED_ABOVE_BYTES, force=True)
 
 
-def _is_bulky_rt_content(tag: int, vr: str | None, length: int) -> bool:
-    return int(tag) in _BULKY_RT_TAGS
+def refuse_endless_inflation(opening: bytes, file: BinaryIO) -> None:
+    """pydicom inflates a deflated file whole, in memory. Raises OverflowError for one that is too large."""
+    if DeflatedExplicitVRLittleEndian.encode() in opening:
+        file.seek(144 + int.from_bytes(opening[140:144], "little"))  # past the file meta information
+        inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
+        while chunk := file.read(1 << 14):
+            size += len(inflater.decompress(chunk))
+            if size > _MOST_INFLATED_BYTES:
+                raise OverflowError
+
+
+class _BeforeRtBulk:
+    """Stops at a structure set's contours or a plan's beams. A dose can have contours too, ahead of its pixels."""
+
+    _is_image = False
+
+    def __call__(self, tag: int, vr: str | None, length: int) -> bool:
+        if (number := int(tag)) == _ROWS_TAG:
+            self._is_image = True
+        return number in _BULKY_RT_TAGS and not self._is_image
 
 
 @cache
@@ -44,9 +70,14 @@ def code(dataset: Dataset, keyword: str) -> str:
     element = dataset.get_item(tag_of(keyword), keep_deferred=True)
     if element is None:
         return ""
-    if isinstance(element, RawDataElement) and element.value is not None:
+    if isinstance(element, RawDataElement) and element.value is not None and keyword not in _BINARY_KEYWORDS:
         return element.value.decode("latin-1").strip(" \0")
     return text(dataset, keyword)
+
+
+def private_code(dataset: Dataset, tag: int) -> str:
+    value = dataset[tag].value if tag in dataset else None
+    return value.decode("latin-1").strip(" \0") if isinstance(value, bytes) else str(value or "")
 
 
 def text(dataset: Dataset, keyword: str) -> str:
@@ -61,6 +92,15 @@ def numbers(dataset: Dataset, keyword: str) -> np.ndarray:
     """A decimal string's values. Raises ValueError if one is not a number."""
     written = code(dataset, keyword)
     return np.array(written.split("\\") if written else [], float)
+
+
+def referenced_series_uids(structure_set: Dataset) -> frozenset[str]:
+    return frozenset(
+        code(series, "SeriesInstanceUID")
+        for frame in structure_set.get("ReferencedFrameOfReferenceSequence") or []
+        for study in frame.get("RTReferencedStudySequence") or []
+        for series in study.get("RTReferencedSeriesSequence") or []
+    ) - {""}
 
 
 def patient_of(dataset: Dataset) -> Patient:

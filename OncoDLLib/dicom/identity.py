@@ -5,14 +5,17 @@ import io
 from collections.abc import Iterable
 from datetime import datetime
 
+import numpy as np
 from pydicom.charset import convert_encodings
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.uid import UID, ImplicitVRLittleEndian, generate_uid
+from pydicom.valuerep import format_number_as_ds
 
 from OncoDLLib import __version__
 from OncoDLLib.dicom.headers import code
 
 LATIN_1 = "ISO_IR 100"
+UNREVIEWED_LABEL = "AI UNREVIEWED"
 
 # Present even when empty.
 COPIED_FROM_IMAGES = (
@@ -25,6 +28,16 @@ _IMPLEMENTATION_UID = UID("2.25.168041937285510364718296053712894407231")
 
 def new_uid() -> UID:
     return generate_uid(prefix=None)
+
+
+def item(**values: object) -> Dataset:
+    dataset = Dataset()
+    dataset.update(values)  # type: ignore[arg-type]
+    return dataset
+
+
+def decimals(values: np.ndarray) -> list[str]:
+    return [format_number_as_ds(round(value, 9)) for value in np.ravel(values).astype(float).tolist()]
 
 
 def copy_patient_and_study(dataset: Dataset, image: Dataset) -> None:

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 from pydicom.dataset import Dataset
 from pydicom.uid import CTImageStorage, MRImageStorage
-from pydicom.valuerep import format_number_as_ds
 
 from OncoDLLib.core.files import write_new_files
 from OncoDLLib.core.patient import Patient
@@ -35,21 +34,17 @@ def write_simulated_series(volume: Volume, folder: Path, patient: Patient, posit
     image.StudyDescription = image.SeriesDescription = image.ImageComments = "SIMULATED, not a patient"
     image.Modality, image.SeriesNumber, image.PatientPosition = volume.modality, 1, position
     image.ImageType, image.BodyPartExamined = ["DERIVED", "SECONDARY", "AXIAL"], "HEAD"
-    image.ImageOrientationPatient = _decimals((grid.steps_mm / grid.pixel_mm[:, None])[::-1])
-    image.PixelSpacing = _decimals(grid.pixel_mm)
+    image.ImageOrientationPatient = identity.decimals((grid.steps_mm / grid.pixel_mm[:, None])[::-1])
+    image.PixelSpacing = identity.decimals(grid.pixel_mm)
     for keyword, value in _BY_MODALITY[volume.modality].items():
         setattr(image, keyword, value)
 
     contents = {}
     for k, pixels in enumerate(volume.voxels):
         identity.mark_as_new_object(image, CTImageStorage if volume.modality == "CT" else MRImageStorage, now)
-        image.InstanceNumber, image.ImagePositionPatient = k + 1, _decimals(grid.origins_mm[k])
-        image.SliceThickness = _decimals(grid.slabs_mm[k])
+        image.InstanceNumber, image.ImagePositionPatient = k + 1, identity.decimals(grid.origins_mm[k])
+        image.SliceThickness = identity.decimals(grid.slabs_mm[k])
         image.set_pixel_data(np.rint(pixels).astype(np.int16), "MONOCHROME2", 16, generate_instance_uid=False)
         contents[folder / f"{volume.modality}{k + 1:04d}.dcm"] = identity.file_contents(image)
     write_new_files(contents)
     return list(contents)
-
-
-def _decimals(values: np.ndarray) -> list[str]:
-    return [format_number_as_ds(round(value, 9)) for value in np.ravel(values).tolist()]

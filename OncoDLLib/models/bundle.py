@@ -7,19 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import Field, ValidationError
 
 from OncoDLLib.core.errors import OncoDLError
+from OncoDLLib.core.record import Record, problems_in
 from OncoDLLib.core.resources import RESOURCES
 
 SHIPPED_BUNDLES = RESOURCES / "Models"
 
 
-class _Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-
-class NetworkCard(_Frozen):
+class NetworkCard(Record):
     file: str = Field(pattern=r"^[\w-]+\.safetensors$")
     sha256: str
     purpose: str
@@ -29,12 +26,12 @@ class NetworkCard(_Frozen):
     classes: tuple[str, ...]
 
 
-class Measurement(_Frozen):
+class Measurement(Record):
     data: str
     result: str
 
 
-class ModelCard(_Frozen):
+class ModelCard(Record):
     format_version: Literal[1]
     name: str
     version: str
@@ -73,9 +70,9 @@ class Bundle:
                 f"{name_or_folder} is not a model bundle. Give a bundle's folder, or: {', '.join(shipped)}."
             )
         try:
-            return cls(folder, ModelCard.model_validate_json((folder / "card.json").read_text("utf-8-sig")))
-        except (ValidationError, UnicodeError) as error:
-            raise OncoDLError(f"The card of the model in {folder} is not valid: {error}") from error
+            return cls(folder, ModelCard.model_validate_json((folder / "card.json").read_text("utf-8-sig", "replace")))
+        except ValidationError as error:
+            raise OncoDLError(f"The card of the model in {folder} is not valid: {problems_in(error)}.") from error
 
     def weights(self, network: str) -> bytes:
         """The contents of a network's file, checked against the card."""

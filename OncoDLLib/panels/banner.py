@@ -3,7 +3,7 @@
 from typing import Any
 
 from OncoDLLib import DISCLAIMER
-from OncoDLLib.core.patient import readable_date
+from OncoDLLib.core.patient import Patient, readable_date
 from OncoDLLib.panels import widgets
 from OncoDLLib.panels.binding import qt
 from OncoDLLib.panels.workspace import Workspace
@@ -36,7 +36,7 @@ class PatientBanner:
         review = self._workspace.review
         if review is None:
             name, details = "No patient open", "OncoDL"
-        elif review.image.source.series is None:
+        elif review.image.source.patient == Patient():
             name, details = review.image.source.summary, "An image file names no patient."
         else:
             source = review.image.source

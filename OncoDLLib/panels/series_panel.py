@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from OncoDLLib.contours.gaps import missing_after
 from OncoDLLib.core.image_files import IMAGE_SUFFIXES
 from OncoDLLib.panels import widgets
 from OncoDLLib.panels.binding import qt
@@ -19,13 +20,20 @@ class SeriesPanel:
         self.demo_button = widgets.button(self.widget, "Sample", "head", self._open_demo)
         self.series_list = qt.QListWidget(self.widget)
         self.series_list.setWordWrap(True)
+        self.series_list.setFixedHeight(260)
         self.series_list.setHorizontalScrollBarPolicy(qt.Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.series_list.itemClicked.connect(self._open_listed)
         self.series_list.itemActivated.connect(self._open_listed)
         self.notes = widgets.label(self.widget, widgets.WARNING_STYLE)
+        self.series_choice = widgets.choice(self.widget, self._open_chosen)
+        self.fill_gaps = qt.QCheckBox("Interpolate the missing slices in the views", self.widget)
+        self.fill_gaps.setToolTip("Nothing is edited or exported on an interpolated slice.")
+        self.fill_gaps.clicked.connect(self._fill_gaps)
         layout.addLayout(widgets.row(self.folder_button, self.file_button, self.demo_button))
         layout.addWidget(self.series_list)
+        layout.addWidget(self.series_choice)
         layout.addWidget(self.notes)
+        layout.addWidget(self.fill_gaps)
 
     def refresh(self) -> None:
         workspace, review = self._workspace, self._workspace.review
@@ -37,12 +45,22 @@ class SeriesPanel:
             self._listed = list(workspace.sources)
             self.series_list.clear()
             self.series_list.addItems([str(source) for source in self._listed])
-        self.series_list.setVisible(has_choice)
-        self.series_list.setEnabled(is_idle)
-        self.series_list.setFixedHeight(84 if review else 220)
+            widgets.set_choices(
+                self.series_choice,
+                [source.summary if self._is_one_patient() else str(source) for source in self._listed],
+            )
+        self.series_list.setVisible(has_choice and not review)
+        self.series_choice.setVisible(has_choice and review is not None)
+        for widget in (self.series_list, self.series_choice, self.fill_gaps):
+            widget.setEnabled(is_idle)
         if is_idle and review and review.image.source in self._listed:
-            self.series_list.setCurrentRow(self._listed.index(review.image.source))
+            widgets.set_chosen(self.series_choice, self._listed.index(review.image.source))
         widgets.show_lines(self.notes, review.notes if review else [])
+        self.fill_gaps.setVisible(bool(review and missing_after(review.image.volume.grid).any()))
+        self.fill_gaps.setChecked(workspace.fills_gaps)
+
+    def _is_one_patient(self) -> bool:
+        return len({source.patient for source in self._listed}) == 1
 
     def _open_folder(self) -> None:
         if folder := self._workspace.host.choose_folder("Open a patient's DICOM folder", None):
@@ -50,13 +68,20 @@ class SeriesPanel:
 
     def _open_file(self) -> None:
         patterns = " ".join(f"*{suffix}" for suffix in IMAGE_SUFFIXES)
-        if path := self._workspace.host.choose_file("Open an image", f"Images ({patterns} *.dcm);;All files (*)"):
+        if path := self._workspace.host.choose_file(
+            "Open an image", f"Images ({patterns} *.dcm *.zip DICOMDIR);;All files (*)"
+        ):
             self._workspace.open_path(path)
 
     def _open_demo(self) -> None:
         self._workspace.open_demo()
 
     def _open_listed(self) -> None:
-        source, review = self._listed[self.series_list.property("currentRow")], self._workspace.review
-        if not self._workspace.job and (review is None or review.image.source is not source):
-            self._workspace.open_source(source)
+        if not (self._workspace.job or self._workspace.review):  # a double click signals twice
+            self._workspace.open_source(self._listed[self.series_list.property("currentRow")])
+
+    def _open_chosen(self) -> None:
+        self._workspace.open_source(self._listed[self.series_choice.property("currentIndex")])
+
+    def _fill_gaps(self) -> None:
+        self._workspace.fill_gaps(self.fill_gaps.isChecked())

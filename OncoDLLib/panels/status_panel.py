@@ -17,15 +17,14 @@ class StatusPanel:
         self.progress = qt.QProgressBar(self.widget)
         self.progress.setTextVisible(False)
         self.cancel_button = widgets.button(self.widget, "Cancel", "reject", self._cancel)
-        layout = qt.QVBoxLayout(self.widget)
-        layout.setContentsMargins(0, 0, 0, 0)
+        layout = widgets.column(self.widget)
         layout.addWidget(self.next_step)
         layout.addLayout(widgets.row(self.progress, self.cancel_button))
         layout.addWidget(self.error)
 
     def refresh(self) -> None:
         job = self._workspace.job
-        self.next_step.setText(f"{job.step}…" if job else _next_step(self._workspace))
+        self.next_step.setText(f"{job.step}…" if job else self._workspace.notice or _next_step(self._workspace))
         widgets.show_lines(self.error, [self._workspace.error])
         self.progress.setVisible(job is not None)
         self.progress.setValue(round(100 * job.fraction) if job else 0)
@@ -39,6 +38,8 @@ def _next_step(workspace: Workspace) -> str:
     review = workspace.review
     if review is None:
         return "Choose the image to contour." if len(workspace.sources) > 1 else "Open a head CT or a T1 MR."
+    if workspace.fusing.fusion and not workspace.fusing.fusion.alignment.approved:
+        return "Check the registration in every view, then approve it."
     if not review.records:
         return "Check the patient, then press Contour."
     if review.names_in("proposed", "edited"):

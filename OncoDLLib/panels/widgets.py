@@ -54,6 +54,38 @@ def set_button(widget: Any, *, enabled: bool, is_next_step: bool = False) -> Non
         widget.setStyleSheet(style)
 
 
+def choice(parent: Any, on_change: Callable[[], None] | None = None) -> Any:
+    widget = qt.QComboBox(parent)
+    widget.setSizeAdjustPolicy(qt.QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+    if on_change:
+        # Not currentIndexChanged: Qt 5 overloads it, and PythonQt then needs a signature.
+        widget.currentTextChanged.connect(on_change)
+    return widget
+
+
+def set_choices(widget: Any, titles: list[str]) -> None:
+    """Like set_chosen, this does not count as the user's change."""
+    widget.blockSignals(True)
+    widget.clear()
+    # Qt signals a change of text, so two entries must never read alike.
+    widget.addItems(
+        [title if title not in titles[:index] else f"{title} [{index}]" for index, title in enumerate(titles)]
+    )
+    widget.blockSignals(False)
+
+
+def set_chosen(widget: Any, index: int) -> None:
+    widget.blockSignals(True)
+    widget.setCurrentIndex(index)
+    widget.blockSignals(False)
+
+
+def column(parent: Any) -> Any:
+    layout = qt.QVBoxLayout(parent)
+    layout.setContentsMargins(0, 0, 0, 0)
+    return layout
+
+
 def row(*widgets: Any) -> Any:
     layout = qt.QHBoxLayout()
     for widget in widgets:

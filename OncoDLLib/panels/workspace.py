@@ -4,19 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from OncoDLLib.core.errors import OncoDLError, plain_message
 from OncoDLLib.core.files import data_folder
 from OncoDLLib.core.progress import Progress
+from OncoDLLib.dicom.rtstruct.reader import read_structure_set
+from OncoDLLib.dicom.scan import StructureSetFile
 from OncoDLLib.panels.binding import qt
+from OncoDLLib.panels.exporting import Exporting
+from OncoDLLib.panels.fusing import Fusing
 from OncoDLLib.panels.host import Host
 from OncoDLLib.panels.jobs import Job
 from OncoDLLib.scene import slice_views
 from OncoDLLib.scene.case_scene import CaseScene
 from OncoDLLib.workflow.export import Receipt
-from OncoDLLib.workflow.images import Image, Source, find_sources
+from OncoDLLib.workflow.images import Image, Source, find_sources, obvious_source, pick_source
+from OncoDLLib.workflow.planning import propose
 from OncoDLLib.workflow.protocol import Proposal
 from OncoDLLib.workflow.review import Review
 from OncoDLLib.workflow.worker import Worker
@@ -35,7 +41,9 @@ class Workspace:
         self.selected: str | None = None
         self.job: Job | None = None
         self.receipt: Receipt | None = None
-        self.error = ""
+        self.error = self.notice = ""
+        self.fills_gaps = False
+        self.fusing, self.exporting = Fusing(self), Exporting(self)
         self._on_job_done: Callable[[Any], None] | None = None
         # A tool changes a segment in several steps; the result is read once control is back in the event loop.
         self._edit_timer = qt.QTimer()
@@ -43,8 +51,11 @@ class Workspace:
         self._edit_timer.timeout.connect(self._on_edit_timer)
         self._has_unread_edits = False
 
-    def open_path(self, path: Path) -> None:
-        self.open_found(lambda progress: find_sources(path, progress))
+    def open_path(self, path: Path, *, series: str | None = None, modality: str | None = None) -> None:
+        def offer(sources: list[Source]) -> None:
+            self._offer(sources, pick_source(sources, series=series, modality=modality) if series or modality else None)
+
+        self.start("Looking for images", lambda progress: find_sources(path, progress), offer)
 
     def open_demo(self) -> None:
         def find(progress: Progress) -> list[Source]:
@@ -57,17 +68,60 @@ class Workspace:
             if self.host.prepare_models():
                 self.open_found(find)
 
-    def open_found(self, find: Callable[[Progress], list[Source]]) -> None:
+    def open_found(self, find: Callable[[Progress], list[Source]], first_file: Path | None = None) -> None:
         """Open what find returns, or offer the choice. The open patient stays until it has found something."""
-        self._start("Looking for images", find, self._offer)
 
-    def open_source(self, source: Source) -> None:
-        def load(_: Progress) -> Image:
-            image = source.load()
-            image.fingerprint  # noqa: B018 - computed here, off the main thread
-            return image
+        def offer(sources: list[Source]) -> None:
+            meant = [source for source in sources if source.series and first_file in source.paths]
+            self._offer(sources, meant[0] if len(meant) == 1 else None)
 
-        self._start("Loading the images", load, self._show)
+        self.start("Looking for images", find, offer)
+
+    def open_source(self, source: Source, suv_values: dict[str, str] | None = None) -> None:
+        self.start(
+            "Loading the images",
+            lambda _: source.load(suv_values).fingerprinted(),
+            lambda image: self._show(image, suv_values),
+        )
+
+    def enter_suv_value(self, source: Source, name: str, value: str) -> None:
+        with self.action():
+            if self.review and self._can_act:
+                values = {
+                    key: typed
+                    for key, typed in (self.review.suv_values(source) | {name: value}).items()
+                    if typed.strip()
+                }
+                self.review.save_suv_values(source, values)
+                if source is self.review.image.source:
+                    self.open_source(source, values)
+                else:
+                    self.fusing.lay_over(source)
+
+    def fill_gaps(self, wanted: bool) -> None:
+        with self.action():
+            if self.review and self.shown and self._can_act:
+                self._close_scene()
+                self.fills_gaps = wanted
+                self._open_scene(self.review)
+
+    def take_in(self, found: StructureSetFile, index: int | None) -> None:
+        """Add one ROI of a set on the image or on the overlay, or with no index all of them."""
+        if not (review := self.review):
+            return
+        fusion = None if found in review.image.source.structure_sets else self.fusing.fusion
+
+        def work(_: Progress) -> list[str]:
+            structure_set = read_structure_set(found.path)
+            return review.take_in(
+                structure_set, structure_set.rois if index is None else [structure_set.rois[index]], fusion
+            )
+
+        self.start("Reading the structures", work, lambda names: self._show_structures(names[0]), can_cancel=False)
+
+    def tell(self, notice: str) -> None:
+        """Shown in place of the next step, until the next action."""
+        self.notice = notice
 
     def contour(self) -> None:
         with self.action():
@@ -77,10 +131,12 @@ class Workspace:
             if self.review.names_in("edited", "accepted", "rejected") and not self.host.confirm(question):
                 return
             if self.host.prepare_models():
-                volume = self.review.image.volume
-                self._start(
+                image, fusion = self.review.image, self.fusing.for_contouring
+                self.start(
                     "Starting the model",
-                    lambda progress: self.worker.call("contour", volume, PROTOCOL, progress=progress),
+                    lambda progress: propose(
+                        partial(self.worker.call, "contour"), image, fusion, PROTOCOL, progress=progress
+                    ),
                     self._take_proposal,
                 )
 
@@ -97,6 +153,7 @@ class Workspace:
         if self.shown:
             grid = self.shown.view.grid
             slice_views.show_volume(self.host.scene, self.shown.volume_node)
+            self.fusing.display(self.fusing.opacity, checkered=self.fusing.is_checkered)
             slice_views.centre_views(
                 self.host.scene, grid, grid.corners_mm().mean(0), max(grid.shape * grid.spacing_mm)
             )
@@ -120,12 +177,6 @@ class Workspace:
                 self.review.reject(self.selected)
                 self._after_decision(self.review)
 
-    def export(self, folder: Path, add_to: Path | None = None) -> None:
-        if review := self.review:
-            self._start(
-                "Exporting", lambda _: review.export(folder, add_to=add_to), self._take_receipt, can_cancel=False
-            )
-
     def close(self) -> None:
         """Save and put away the patient, and drop any job."""
         if job := self.job:
@@ -144,13 +195,13 @@ class Workspace:
     @contextmanager
     def action(self) -> Iterator[None]:
         """Edits are saved first, so that an action never acts on anything but what is on screen."""
-        self.error = ""
+        self.error = self.notice = ""
         with self._errors_shown():
             self._save_edits()
         with self._errors_shown():
             yield
         with self._errors_shown():
-            if self.shown:
+            if self.shown and not self._is_case_in_use:
                 self.shown.refresh(self.selected)  # which also takes back an edit that could not be saved
         self._notify()
 
@@ -162,6 +213,11 @@ class Workspace:
             self.error = self.error or plain_message(error)
 
     @property
+    def _is_case_in_use(self) -> bool:
+        """An export or import has the case in its thread. Edits made meanwhile are saved as it ends."""
+        return bool(self.job and not self.job.can_cancel)
+
+    @property
     def _can_act(self) -> bool:
         """Not while busy, nor straight after an edit failed to save: the user would be deciding on something else."""
         return not (self.job or self.error)
@@ -170,7 +226,7 @@ class Workspace:
         for listener in self.listeners:
             listener()
 
-    def _start(
+    def start(
         self, step: str, work: Callable[[Progress], Any], on_done: Callable[[Any], None], *, can_cancel: bool = True
     ) -> None:
         with self.action():
@@ -190,22 +246,28 @@ class Workspace:
             if not was_cancelled:
                 on_done(job.outcome.result())
 
-    def _offer(self, sources: list[Source]) -> None:
+    def _offer(self, sources: list[Source], chosen: Source | None) -> None:
         if not sources:
-            raise OncoDLError("That is not a CT or MR series.")
+            raise OncoDLError("That is not a 3D image.")
         self._close_review()
         self.sources = sources
-        if len(sources) == 1:
-            self.open_source(sources[0])
+        if chosen := chosen or obvious_source(sources):
+            self.open_source(chosen)
 
-    def _show(self, image: Image) -> None:
+    def _show(self, image: Image, suv_values: dict[str, str] | None) -> None:
         self._close_review()
         review = Review(image)
         try:
-            self.shown = CaseScene(self.host.scene, review, self._on_scene_edited)
+            self._open_scene(review)
         except BaseException:
+            self._close_review()
             review.close()
             raise
+        if suv_values is None and (entered := review.suv_values(image.source)):
+            self.open_source(image.source, entered)
+
+    def _open_scene(self, review: Review) -> None:
+        self.shown = CaseScene(self.host.scene, review, self._on_scene_edited, fill_gaps=self.fills_gaps)
         self.review = review
         self.reset_views()
         self._show_structures()
@@ -214,21 +276,18 @@ class Workspace:
         if self.review:
             self.review.propose(proposal)
             self.receipt = None
-            self._show_structures()
+            self._show_structures(proposal.specs[0].name)
 
-    def _show_structures(self) -> None:
+    def _show_structures(self, first: str | None = None) -> None:
         assert self.review and self.shown
+        self.shown.show_surfaces()
         self.shown.refresh()
         self.shown.show_surfaces()
         self.host.attach_editor(self.shown)
-        if names := self.review.names_in("proposed", "edited") or list(self.review.records):
-            self._select(names[0], centre=True, across_mm=_REVIEW_FIELD_MM)
-
-    def _take_receipt(self, receipt: Receipt) -> None:
-        accepted = self.review.names_in("accepted") if self.review else []
-        self.receipt = receipt
-        if len(accepted) < len(receipt.volumes_ml):
-            receipt.notes.insert(0, "You edited a structure during the export. The file holds it as it was accepted.")
+        if name := first or next(iter(self.review.names_in("proposed", "edited") or self.review.records), None):
+            mask = self.review.masks[name]
+            extent_mm = 1.2 * max(mask.voxels.shape * mask.grid.spacing_mm)
+            self._select(name, centre=True, across_mm=max(_REVIEW_FIELD_MM, extent_mm))
 
     def _select(self, name: str, *, centre: bool, across_mm: float | None = None) -> None:
         if self.review and self.shown:
@@ -255,20 +314,25 @@ class Workspace:
             pass
 
     def _save_edits(self) -> None:
-        # An export reads the case from its thread; edits made meanwhile are saved as it ends.
-        if not (self.review and self.shown and self._has_unread_edits) or (self.job and not self.job.can_cancel):
+        if not (self.review and self.shown and self._has_unread_edits) or self._is_case_in_use:
             return
         self._has_unread_edits = False
         for name, mask in self.shown.take_edits().items():
             self.review.edit(name, mask)
             self.receipt = None
 
-    def _close_review(self) -> None:
+    def _close_scene(self) -> None:
         self._edit_timer.stop()
+        self._has_unread_edits = False
         if self.shown:
             self.host.attach_editor(None)
             self.shown.close()
+        self.shown = None
+
+    def _close_review(self) -> None:
+        self.fusing.close()
+        self._close_scene()
         if self.review:
             self.review.close()
-        self.review = self.shown = self.selected = self.receipt = None
-        self._has_unread_edits = False
+        self.review = self.selected = self.receipt = None
+        self.fills_gaps = False

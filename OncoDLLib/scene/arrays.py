@@ -11,6 +11,7 @@ from vtkmodules.vtkCommonMath import vtkMatrix4x4
 from OncoDLLib.core.grid import Grid
 from OncoDLLib.core.mask import Mask
 from OncoDLLib.core.volume import Volume
+from OncoDLLib.core.windows import Window
 
 LPS_RAS = np.array([-1.0, -1.0, 1.0])  # multiplying by it converts either way
 
@@ -26,6 +27,24 @@ def add_volume_node(scene: Any, volume: Volume, name: str) -> Any:
     node.SetIJKToRASMatrix(_ijk_to_ras(volume.grid))
     node.SetAndObserveImageData(image)
     return node
+
+
+def set_window(volume_node: Any, window: Window) -> None:
+    volume_node.GetDisplayNode().SetAutoWindowLevel(False)
+    volume_node.GetDisplayNode().SetWindowLevel(*window)
+
+
+def remove_node(scene: Any, node: Any) -> None:
+    for one in (node, node.GetDisplayNode(), node.GetStorageNode()):
+        if one and one.GetScene():
+            scene.RemoveNode(one)
+
+
+def segment_version(node: Any, segment_id: str) -> int:
+    """Changes whenever the segment's voxels may have."""
+    segment = node.GetSegmentation().GetSegment(segment_id)
+    labelmap = segment.GetRepresentation(_LABELMAP)
+    return int(labelmap.GetMTime() if labelmap else segment.GetMTime())
 
 
 def write_segment(node: Any, segment_id: str, mask: Mask) -> None:

@@ -5,26 +5,35 @@ from typing import Any
 
 import slicer
 
+from OncoDLLib.contours.gaps import GapFilledView
 from OncoDLLib.core.mask import Mask
 from OncoDLLib.core.regular_view import RegularView
 from OncoDLLib.core.windows import Window, windows_for
-from OncoDLLib.scene.arrays import add_volume_node, read_segment, write_segment
+from OncoDLLib.scene.arrays import (
+    add_volume_node,
+    read_segment,
+    remove_node,
+    segment_version,
+    set_window,
+    write_segment,
+)
 from OncoDLLib.scene.saved_work import WORK_ATTRIBUTE, saved_work_in
 from OncoDLLib.workflow.case_format import StructureRecord
 from OncoDLLib.workflow.review import Review
 
 IMAGE_ATTRIBUTE = "OncoDL.Image"  # on each of our nodes: the fingerprint of its image
+_MOST_ML_IN_3D = 500
 
 
 class CaseScene:
     """Drawn and derived structures live in two segmentations, so that no tool, nor undo, can reach a derived one."""
 
-    def __init__(self, scene: Any, review: Review, on_edit: Callable[[], None]) -> None:
+    def __init__(self, scene: Any, review: Review, on_edit: Callable[[], None], *, fill_gaps: bool = False) -> None:
         self.scene, self._review, self._on_edit = scene, review, on_edit
-        self.view = RegularView(review.image.volume.grid)
-        self._shown: dict[str, Mask] = {}
+        self.view = (GapFilledView if fill_gaps else RegularView)(review.image.volume.grid)
+        # For each segment, the case's mask and the segment's version when the two last agreed.
+        self._agreed: dict[str, tuple[Mask, int]] = {}
         self._is_writing = False
-        self._recorded: object = None
         for snapshot in saved_work_in(scene):
             review.restore(snapshot)
         self._remove_nodes()  # those that a saved scene brought along
@@ -33,7 +42,7 @@ class CaseScene:
         name = f"OncoDL {source.patient.id} {source.modality}" if source.series else f"OncoDL {source.summary}"
         self.volume_node = add_volume_node(scene, self.view.image(review.image.volume), name)
         self.volume_node.CreateDefaultDisplayNodes()
-        self.windows = windows_for(review.image.volume)
+        self.windows = windows_for(review.image.volume, is_suv=review.image.suv is not None)
         self.set_window(next(iter(self.windows.values())))
         self.drawn_node = self._add_segmentation(f"{name} structures")
         self.derived_node = self._add_segmentation(f"{name} derived")
@@ -59,9 +68,7 @@ class CaseScene:
             self._remove_nodes()
 
     def set_window(self, window: Window) -> None:
-        display = self.volume_node.GetDisplayNode()
-        display.SetAutoWindowLevel(False)
-        display.SetWindowLevel(*window)
+        set_window(self.volume_node, window)
 
     def set_contours_visible(self, visible: bool) -> None:
         for node in (self.drawn_node, self.derived_node):
@@ -70,13 +77,11 @@ class CaseScene:
     def take_edits(self) -> dict[str, Mask]:
         """The drawn structures that differ from the case, on the native grid. Follow with refresh."""
         edits = {}
-        for name, record in self._review.records.items():
-            node = self._node_for(record)
-            if name in self._shown and node.GetSegmentation().GetSegment(name):
-                shown = read_segment(node, name, self.view.grid)
-                if node is self.drawn_node and not shown.same_voxels(self._shown[name]):
-                    edits[name] = self.view.apply_edit(self._review.masks[name], shown)
-                self._shown[name] = shown
+        for name, (mask, version) in self._agreed.items():
+            if self.drawn_node.GetSegmentation().GetSegment(name) and segment_version(self.drawn_node, name) != version:
+                edited = self.view.apply_edit(mask, read_segment(self.drawn_node, name, self.view.grid))
+                if not edited.same_voxels(mask):
+                    edits[name] = edited
         return edits
 
     def refresh(self, selected: str | None = None) -> None:
@@ -87,22 +92,23 @@ class CaseScene:
                 self._refresh_segment(record, is_selected=name == selected)
         finally:
             self._is_writing = False
-        if self._recorded is not self._review.case.record:  # MRML gives no notice before it saves a scene
-            self.drawn_node.SetAttribute(WORK_ATTRIBUTE, self._review.snapshot().to_text())
-            self._recorded = self._review.case.record
+
+    def record_work(self) -> None:
+        """Put the review's state where a saved scene will carry it. MRML gives no notice before it saves."""
+        self.drawn_node.SetAttribute(WORK_ATTRIBUTE, self._review.snapshot().to_text())
 
     def _refresh_segment(self, record: StructureRecord, *, is_selected: bool) -> None:
         name, node, recipe = record.name, self._node_for(record), record.spec.recipe
         segmentation = node.GetSegmentation()
         if not segmentation.GetSegment(name):
             segmentation.AddEmptySegment(name, name)
-            self._shown.pop(name, None)
         segmentation.GetSegment(name).SetName(name)
         segmentation.GetSegment(name).SetColor([channel / 255 for channel in record.spec.colour])
-        wanted = self.view.mask(self._review.masks[name])
-        if name not in self._shown or not wanted.same_voxels(self._shown[name]):
-            write_segment(node, name, wanted)
-            self._shown[name] = wanted
+        mask, agreed = self._review.masks[name], self._agreed.get(name)
+        if not (agreed and agreed[0] is mask and agreed[1] == segment_version(node, name)):
+            if not (wanted := self.view.mask(mask)).same_voxels(read_segment(node, name, self.view.grid)):
+                write_segment(node, name, wanted)
+            self._agreed[name] = mask, segment_version(node, name)
         covers_its_sources = recipe is not None and not recipe.margin_mm
         display = node.GetDisplayNode()
         display.SetSegmentVisibility(name, is_selected or not (record.state == "rejected" or covers_its_sources))
@@ -125,19 +131,19 @@ class CaseScene:
         return node
 
     def show_surfaces(self) -> None:
+        """Call before refresh too: with large structures, surfaces would make every edit slow, so there are none."""
+        is_small = sum(mask.volume_ml for mask in self._review.masks.values()) < _MOST_ML_IN_3D
         for node in (self.drawn_node, self.derived_node):
-            if node.GetSegmentation().GetNumberOfSegments():
+            if not is_small:
+                node.RemoveClosedSurfaceRepresentation()
+            elif node.GetSegmentation().GetNumberOfSegments():
                 node.CreateClosedSurfaceRepresentation()
 
     def _remove_nodes(self) -> None:
         """Only this image's. Another's may be all that is left of a scene from another machine."""
         for node in list(self.scene.GetNodesByClass("vtkMRMLDisplayableNode")):
             if node.GetAttribute(IMAGE_ATTRIBUTE) == self._review.image.fingerprint:
-                belongings = [node.GetDisplayNode(), node.GetStorageNode()]
-                self.scene.RemoveNode(node)
-                for other in belongings:
-                    if other and other.GetScene():
-                        self.scene.RemoveNode(other)
+                remove_node(self.scene, node)
 
     def _on_segmentation_changed(self, *_: object) -> None:
         if not self._is_writing:

@@ -6,7 +6,8 @@ from typing import Literal
 from pydantic import Field, JsonValue
 
 from OncoDLLib.core.patient import Patient
-from OncoDLLib.workflow.protocol import ModelUse, Record, StructureSpec
+from OncoDLLib.core.record import Record
+from OncoDLLib.workflow.protocol import ModelUse, StructureSpec
 
 FORMAT_VERSION = 1
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from OncoDLLib.core.errors import OncoDLError
+from OncoDLLib.core.grid import Grid
 from OncoDLLib.core.progress import Progress, no_progress
 from OncoDLLib.core.volume import Volume
 from OncoDLLib.models.bundle import Bundle
@@ -19,9 +20,13 @@ def contour(
     *,
     model: str | Path | None = None,
     device: str = "auto",
+    onto: Grid | None = None,
     progress: Progress = no_progress,
 ) -> Proposal:
-    """The protocol's structures on the image's own grid. Raises OncoDLError for an image that does not suit it."""
+    """The protocol's structures, on the image's grid or onto another in its frame of reference.
+
+    Raises OncoDLError for an image that does not suit the protocol.
+    """
     plan = Protocol.named(protocol)
     bundle = Bundle.open(model or plan.model)
     card = bundle.card
@@ -29,7 +34,9 @@ def contour(
         raise OncoDLError(
             f"{card.title} takes {' or '.join(card.inputs)}, not {image.modality or 'an unknown modality'}."
         )
-    result, used = run_with_cpu_fallback(lambda on: _TASKS[plan.task](image, bundle, on, progress), device)
+    result, used = run_with_cpu_fallback(
+        lambda on: _TASKS[plan.task](image, onto or image.grid, bundle, on, progress), device
+    )
     masks = dict(result.masks)
     for spec in plan.structures:
         if spec.recipe:

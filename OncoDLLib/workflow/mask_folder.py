@@ -9,11 +9,12 @@ from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.grid import Grid
 from OncoDLLib.core.image_files import image_suffix, read_image_file
 from OncoDLLib.core.mask import Mask
+from OncoDLLib.core.record import Record
 from OncoDLLib.core.regular_view import RegularView
 from OncoDLLib.core.structure import Structure
 from OncoDLLib.workflow.export import Receipt, export_masks
 from OncoDLLib.workflow.images import Image
-from OncoDLLib.workflow.protocol import ModelUse, Proposal, Protocol, Record, StructureSpec
+from OncoDLLib.workflow.protocol import ModelUse, Proposal, Protocol, StructureSpec
 
 PROVENANCE_FILE = "oncodl.json"
 _OFF_LATTICE_VOXELS = 0.05

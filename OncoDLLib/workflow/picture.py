@@ -1,7 +1,7 @@
 """A picture of structures on the image, made without a display."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import PIL.Image
@@ -12,7 +12,7 @@ from OncoDLLib.core.grid import Grid
 from OncoDLLib.core.resample import resample
 from OncoDLLib.core.structure import Structure
 from OncoDLLib.core.volume import Volume
-from OncoDLLib.core.windows import windows_for
+from OncoDLLib.core.windows import CT_WINDOWS, Window, windows_for
 
 _PANE_PX, _PIXEL_MM, _FOOTER_PX, _FONT_PX = 420, 0.35, 58, 15
 # Rightwards and downwards on the page, in LPS, and the letters at the left and right edges.
@@ -21,30 +21,65 @@ _PLANES = (((1, 0, 0), (0, 1, 0), "RL"), ((1, 0, 0), (0, 0, -1), "RL"), ((0, 1, 
 
 def picture_png(volume: Volume, structures: Sequence[Structure], caption: str) -> bytes:
     """Axial, coronal and sagittal slices through the first structure, outlined on the voxels' edges."""
-    page = PIL.Image.new("RGB", (_PANE_PX * len(_PLANES), _PANE_PX + _FOOTER_PX))
-    draw = PIL.ImageDraw.Draw(page)
-    through_mm = structures[0].mask.inner_point_mm
     middle_mm = np.mean([structure.mask.centroid_mm for structure in structures], axis=0)
-    for index, (right, down, letters) in enumerate(_PLANES):
-        normal = np.cross(right, down)
-        centre_mm = middle_mm + normal * (normal @ (through_mm - middle_mm) + _PIXEL_MM / 2)
-        plane = Grid.centred((2, _PANE_PX, _PANE_PX), centre_mm, np.array([normal, down, right]) * _PIXEL_MM)
-        page.paste(PIL.Image.fromarray(_pane(volume, structures, plane)), (index * _PANE_PX, 0))
-        for letter, x in zip(letters, (12, _PANE_PX - 12), strict=True):
-            draw.text((index * _PANE_PX + x, _PANE_PX / 2), letter, "yellow", anchor="mm", font_size=_FONT_PX)
+    planes = _planes(middle_mm, structures[0].mask.inner_point_mm, _PIXEL_MM)
+    page = _page([[_outlined(volume, structures, plane) for plane in planes]])
+    draw = PIL.ImageDraw.Draw(page)
     draw.text((10, _PANE_PX + 8), caption, "white", font_size=_FONT_PX)
     for index, structure in enumerate(structures):
         entry = f"{structure.name} {structure.mask.volume_ml:.1f} mL"
         draw.text((10 + index * 240, _PANE_PX + 32), entry, structure.colour, font_size=_FONT_PX)
-    file = io.BytesIO()
-    page.save(file, "PNG")
+    return _png(page)
+
+
+def fusion_png(image: Volume, overlay: Volume) -> bytes:
+    """Three planes through the overlay's tissue: above as a checkerboard, below with the overlay in orange."""
+    values, strides = overlay.thinned(5.0)
+    tissue_mm = overlay.grid.to_patient(np.argwhere(values > values.mean()) * strides)
+    middle_mm = np.median(tissue_mm, axis=0)
+    squares = (np.indices((_PANE_PX, _PANE_PX)) // (_PANE_PX // 8)).sum(0) % 2 == 1
+    checkered, blended = [], []
+    for plane in _planes(middle_mm, middle_mm, 1.15 * np.ptp(tissue_mm, axis=0).max() / _PANE_PX):
+        under, over = (
+            _grey(one, plane, CT_WINDOWS["Soft tissue"] if one.modality == "CT" else None) for one in (image, overlay)
+        )
+        checkered.append(np.where(squares[..., None], over, under))
+        blended.append((under * (0, 0.5, 1) + over * (1, 0.5, 0)).astype(np.uint8))
+    page = _page([checkered, blended])
+    caption = "Edges should run on across the squares, and the orange should lie on the blue."
+    PIL.ImageDraw.Draw(page).text((10, 2 * _PANE_PX + 8), caption, "white", font_size=_FONT_PX)
+    return _png(page)
+
+
+def _planes(middle_mm: np.ndarray, through_mm: np.ndarray, pixel_mm: float) -> Iterator[Grid]:
+    for right, down, _ in _PLANES:
+        normal = np.cross(right, down)
+        centre_mm = middle_mm + normal * (normal @ (through_mm - middle_mm) + pixel_mm / 2)
+        yield Grid.centred((2, _PANE_PX, _PANE_PX), centre_mm, np.array([normal, down, right]) * pixel_mm)
+
+
+def _page(rows: list[list[np.ndarray]]) -> PIL.Image.Image:
+    page = PIL.Image.fromarray(np.pad(np.vstack([np.hstack(row) for row in rows]), ((0, _FOOTER_PX), (0, 0), (0, 0))))
+    draw = PIL.ImageDraw.Draw(page)
+    for index, (_, _, letters) in enumerate(_PLANES):
+        for letter, x in zip(letters, (12, _PANE_PX - 12), strict=True):
+            draw.text((index * _PANE_PX + x, _PANE_PX / 2), letter, "yellow", anchor="mm", font_size=_FONT_PX)
+    return page
+
+
+def _png(page: PIL.Image.Image) -> bytes:
+    page.save(file := io.BytesIO(), "PNG")
     return file.getvalue()
 
 
-def _pane(volume: Volume, structures: Sequence[Structure], plane: Grid) -> np.ndarray:
-    width, level = next(iter(windows_for(volume).values()))
+def _grey(volume: Volume, plane: Grid, window: Window | None = None) -> np.ndarray:
+    width, level = window or next(iter(windows_for(volume).values()))
     grey = np.clip((resample(volume, plane, outside=level - width)[0] - level) / width + 0.5, 0, 1)
-    pixels = np.repeat((255 * grey).astype(np.uint8)[..., None], 3, axis=2)
+    return np.repeat((255 * grey).astype(np.uint8)[..., None], 3, axis=2)
+
+
+def _outlined(volume: Volume, structures: Sequence[Structure], plane: Grid) -> np.ndarray:
+    pixels = _grey(volume, plane)
     j, i = np.indices(plane.shape[1:])
     nearest = np.rint(volume.grid.to_index(plane.to_patient(np.stack([0 * j, j, i], -1))))
     for structure in reversed(structures):

@@ -5,24 +5,17 @@ from __future__ import annotations
 import operator
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
-
-from pydantic import BaseModel, ConfigDict
 
 from OncoDLLib.contours.margins import expand
 from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.mask import Mask
+from OncoDLLib.core.record import Record
 from OncoDLLib.core.resources import RESOURCES
-from OncoDLLib.core.structure import DEFAULT_COLOUR, Algorithm, Colour, RoiType, Structure
+from OncoDLLib.core.structure import DEFAULT_COLOUR, Algorithm, Colour, Structure
 
 _PROTOCOLS = RESOURCES / "Protocols"
-
-
-class Record(BaseModel):
-    """Immutable data that is read from, or stored as, a file."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
 
 class Recipe(Record):
@@ -47,19 +40,23 @@ class ModelUse(Record):
     main_limit: str
     device: str
     flags: tuple[str, ...] = ()
+    drawn_on: str = ""  # the other image, and its registration, if the model did not see this one
 
 
 class StructureSpec(Record):
     name: str
     colour: Colour = DEFAULT_COLOUR
-    roi_type: RoiType = "ORGAN"
+    roi_type: str = "ORGAN"
     recipe: Recipe | None = None
+    origin: str = ""  # where an imported structure came from
 
     def structure(self, mask: Mask, model: ModelUse | None, *, edited: bool) -> Structure:
         sentences = [f"Derived from {self.recipe}."] if self.recipe else []
+        sentences += [f"Imported from {self.origin}{', then edited' * edited}."] if self.origin else []
         if model is None:
             return Structure(self.name, mask, self.colour, self.roi_type, "MANUAL", " ".join(sentences))
         sentences += [f"Model: {model.title} ({model.checksum[:12]}){', then edited' * edited}.", model.main_limit]
+        sentences += [f"Drawn on {model.drawn_on}."] if model.drawn_on else []
         sentences += [f"Flagged when proposed: {flag}" for flag in model.flags]
         algorithm: Algorithm = "SEMIAUTOMATIC" if edited else "AUTOMATIC"
         return Structure(self.name, mask, self.colour, self.roi_type, algorithm, " ".join(sentences))
@@ -90,6 +87,9 @@ class Proposal:
     specs: tuple[StructureSpec, ...]
     masks: dict[str, Mask]
     model: ModelUse
+
+    def drawn_on(self, other_image: str) -> Proposal:
+        return replace(self, model=self.model.model_copy(update={"drawn_on": other_image}))
 
     @property
     def structures(self) -> list[Structure]:

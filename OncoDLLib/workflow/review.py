@@ -2,20 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 from pydantic import JsonValue
 
 from OncoDLLib.contours.sides import strays_across, swapped_sides
 from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.mask import Mask
+from OncoDLLib.core.polygons import Polygons
+from OncoDLLib.core.rigid import IDENTITY, Rigid
+from OncoDLLib.core.structure import Structure
+from OncoDLLib.dicom.rtstruct.contour_encoding import can_be_written_unchanged
+from OncoDLLib.dicom.rtstruct.reader import Roi, StructureSet
+from OncoDLLib.dicom.rtstruct.writer import free_name
+from OncoDLLib.dicom.scan import scan_files
 from OncoDLLib.workflow.case import Case, case_path
-from OncoDLLib.workflow.case_format import ImageRecord, State, StructureRecord
-from OncoDLLib.workflow.export import Receipt, export_structures
-from OncoDLLib.workflow.images import Image
-from OncoDLLib.workflow.protocol import Proposal
+from OncoDLLib.workflow.case_format import ImageRecord, ImportedRoi, RegistrationRecord, State, StructureRecord
+from OncoDLLib.workflow.export import ExportOptions, Receipt, export_structures
+from OncoDLLib.workflow.fusion import Alignment, Fusion, known_alignment
+from OncoDLLib.workflow.images import Image, Source
+from OncoDLLib.workflow.protocol import Proposal, StructureSpec
 from OncoDLLib.workflow.snapshot import Snapshot
 
 Records = dict[str, StructureRecord]
@@ -65,7 +75,8 @@ class Review:
     def flags(self) -> list[str]:
         """What the model warned of, and what looks wrong in the contours as they are now."""
         warned = {flag: None for record in self.records.values() if record.model for flag in record.model.flags}
-        return [*swapped_sides(self.masks), *strays_across(self.masks), *warned]
+        by_model = {name: self.masks[name] for name, record in self.records.items() if record.model}
+        return [*swapped_sides(by_model), *strays_across(by_model), *warned]
 
     def propose(self, proposal: Proposal) -> None:
         """Take a model's structures, in place of any of the same names. The history keeps those."""
@@ -73,6 +84,7 @@ class Review:
         for spec in proposal.specs:
             masks[spec.name] = self._on_this_image(proposal.masks[spec.name])
             stored = self.case.add_mask(masks[spec.name])
+            records.pop(spec.name, None)  # so that it follows its sources, as in the protocol
             records[spec.name] = StructureRecord(
                 image=self.image.fingerprint,
                 spec=spec,
@@ -120,13 +132,92 @@ class Review:
             _set_state(records, name, "rejected")
         self._save("reject", records, self.masks)
 
-    def export(self, folder: Path, *, add_to: Path | None = None, keyholes: bool = False) -> Receipt:
+    def take_in(self, structure_set: StructureSet, rois: Sequence[Roi], fusion: Fusion | None = None) -> list[str]:
+        """Add ROIs that were drawn on this image, or on the fusion's overlay. Returns their names here."""
+        drawn_on, grid = (fusion.overlay if fusion else self.image).source.series, self.image.volume.grid
+        if drawn_on is None:
+            raise OncoDLError("A structure set belongs to a DICOM series, and this image is not one.")
+        structure_set.refuse_unless_drawn_on(drawn_on)
+        rigid = fusion.approved_rigid() if fusion else IDENTITY
+        origin = f"the structure set {structure_set.label!r}{f' on {fusion}' if fusion else ''}"
+        records, masks, names = self.records, dict(self.masks), []
+        for roi in rois:
+            if len(roi.polygons):
+                names.append(
+                    name := free_name(roi.name or f"ROI {roi.number}", {taken.casefold() for taken in records})
+                )
+                masks[name] = roi.mask(grid, rigid)
+                stored = self.case.add_mask(masks[name])
+                records[name] = StructureRecord(
+                    image=self.image.fingerprint,
+                    spec=StructureSpec(name=name, colour=roi.colour, roi_type=roi.roi_type or "ORGAN", origin=origin),
+                    state="proposed",
+                    mask=stored,
+                    first_mask=stored,
+                    imported=None if fusion else self._original_of(roi, structure_set),
+                )
+        if not names:
+            raise OncoDLError("That has no closed contours, only points or nothing.")
+        self._save("import", records, masks)
+        return names
+
+    def alignment_of(self, overlay: Image) -> Alignment | None:
+        """The one approved in this case, else what the files say, else one that still awaits approval."""
+        known = known_alignment(overlay.source, self.image.source)
+        for record in self.case.record.registrations:
+            is_this_pair = (record.moving_image, record.fixed_image) == (overlay.fingerprint, self.image.fingerprint)
+            if is_this_pair and (record.approved or not known):
+                rigid = Rigid.of(np.array(record.rotation), np.array(record.translation_mm))
+                return Alignment(rigid, record.origin, record.approved)
+        return known
+
+    def save_alignment(self, fusion: Fusion) -> None:
+        case, rigid, pair = (
+            self.case.record,
+            fusion.alignment.rigid,
+            (fusion.overlay.fingerprint, self.image.fingerprint),
+        )
+        record = RegistrationRecord(
+            moving_image=pair[0],
+            fixed_image=pair[1],
+            rotation=rigid.rotation.tolist(),
+            translation_mm=rigid.translation_mm.tolist(),
+            origin=fusion.alignment.origin,
+            approved=fusion.alignment.approved,
+        )
+        update = {
+            "images": case.images | {one.fingerprint: self._image_record(one) for one in (fusion.overlay, self.image)},
+            "registrations": (
+                *(one for one in case.registrations if (one.moving_image, one.fixed_image) != pair),
+                record,
+            ),
+        }
+        self.case.save(case.model_copy(update=update), "register", registration=record.model_dump(mode="json"))
+
+    def suv_values(self, source: Source) -> dict[str, str]:
+        """What the user has entered for a PET in place of its files' values."""
+        stored = self.case.record.clinical.get(f"suv {source.key}")
+        return {name: str(value) for name, value in stored.items()} if isinstance(stored, dict) else {}
+
+    def save_suv_values(self, source: Source, values: dict[str, str]) -> None:
+        entry: dict[str, JsonValue] = {f"suv {source.key}": dict(values)}
+        record = self.case.record
+        self.case.save(record.model_copy(update={"clinical": record.clinical | entry}), "enter", values=entry)
+
+    def export(self, folder: Path, options: ExportOptions | None = None) -> Receipt:
         """Write the accepted structures, and only those."""
         accepted = [record for record in self.records.values() if record.state == "accepted"]
         if not accepted:
             raise OncoDLError("No structure has been accepted on this image. Accept at least one, then export.")
-        structures = [one.spec.structure(self.masks[one.name], one.model, edited=one.is_edited) for one in accepted]
-        receipt = export_structures(self.image, structures, folder, reviewed=True, add_to=add_to, keyholes=keyholes)
+        base_uids = (
+            [found.uid for found in scan_files([options.add_to]).structure_sets] if options and options.add_to else []
+        )
+        new = [
+            one
+            for one in accepted
+            if one.is_edited or not (one.imported and one.imported.structure_set_uid in base_uids)
+        ]
+        receipt = export_structures(self.image, [self._structure(one) for one in new], folder, options, reviewed=True)
         receipt.notes.extend(
             f"Left out: {name} ({record.state})." for name, record in self.records.items() if record.state != "accepted"
         )
@@ -141,6 +232,9 @@ class Review:
     def snapshot(self) -> Snapshot:
         source, records = self.image.source, tuple(self.records.values())
         digests = {mask.voxels for record in records for mask in (record.mask, record.first_mask)}
+        digests |= {
+            digest for one in records if one.imported for digest in (one.imported.points_mm, one.imported.ring_sizes)
+        }
         return Snapshot(
             image=self.image.fingerprint,
             source_key=source.key,
@@ -176,15 +270,33 @@ class Review:
     def _save(self, action: str, records: Records, masks: dict[str, Mask], **details: JsonValue) -> None:
         case, fingerprint, before = self.case.record, self.image.fingerprint, self.records
         update = {
-            "images": {**case.images, fingerprint: self._image_record()},
+            "images": {**case.images, fingerprint: self._image_record(self.image)},
             "structures": (*(one for one in case.structures if one.image != fingerprint), *records.values()),
         }
         changed: JsonValue = {name: _summary(one) for name, one in records.items() if one != before.get(name)}
+        self.masks = masks | self.masks  # the window may look meanwhile, and every record must have its mask
         self.case.save(case.model_copy(update=update), action, image=fingerprint, structures=changed, **details)
         self.masks = masks
 
-    def _image_record(self) -> ImageRecord:
-        source, grid = self.image.source, self.image.volume.grid
+    def _original_of(self, roi: Roi, structure_set: StructureSet) -> ImportedRoi:
+        return ImportedRoi(
+            structure_set_uid=structure_set.uid,
+            roi_number=roi.number,
+            points_mm=self.case.add_array(roi.polygons.points_mm),
+            ring_sizes=self.case.add_array(roi.polygons.sizes),
+        )
+
+    def _structure(self, record: StructureRecord) -> Structure:
+        structure = record.spec.structure(self.masks[record.name], record.model, edited=record.is_edited)
+        if record.imported and not record.is_edited:
+            polygons = Polygons(self.case.array(record.imported.points_mm), self.case.array(record.imported.ring_sizes))
+            if can_be_written_unchanged(polygons, structure.mask.grid):
+                return replace(structure, polygons=polygons)
+            return replace(structure, description=f"{structure.description} Redrawn on the voxels' edges.")
+        return structure
+
+    def _image_record(self, image: Image) -> ImageRecord:
+        source, grid = image.source, image.volume.grid
         return ImageRecord(
             modality=source.modality,
             summary=source.summary,

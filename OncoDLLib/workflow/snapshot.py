@@ -12,10 +12,10 @@ from pydantic import ConfigDict, ValidationError
 from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.image_files import image_suffix
 from OncoDLLib.core.progress import Progress
+from OncoDLLib.core.record import Record
 from OncoDLLib.dicom.scan import scan_files
 from OncoDLLib.workflow.case_format import Digest, StructureRecord
 from OncoDLLib.workflow.images import Source, find_sources, sources_in
-from OncoDLLib.workflow.protocol import Record
 
 
 class Snapshot(Record):

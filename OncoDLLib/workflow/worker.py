@@ -17,10 +17,15 @@ from OncoDLLib.core.progress import Progress, no_progress
 GREETING = b"oncodl worker "
 
 
+class WorkerStoppedError(OncoDLError):
+    pass
+
+
 class Worker:
     """Starts on first use and stays warm. Messages are pickles on its pipes, so no image touches the disk."""
 
-    def __init__(self, python: str = sys.executable) -> None:
+    def __init__(self, python: str = sys.executable, *, warm_for: str = "contour", threads: int | None = None) -> None:
+        self._warm_for, self._threads = warm_for, threads
         self._python = python
         self._process: subprocess.Popen[bytes] | None = None
         self._one_call = threading.Lock()
@@ -32,26 +37,25 @@ class Worker:
             self.stop()
             # Slicer does not put an extension's folder on PYTHONPATH. -P keeps the working folder off sys.path.
             root = str(Path(OncoDLLib.__file__).parents[1])
-            launch = (
-                "import sys; sys.path.append(sys.argv[1]); from OncoDLLib.workflow.worker_main import serve; serve()"
-            )
+            launch = "import sys; sys.path.append(sys.argv[1]); import OncoDLLib.workflow.worker_main as m; m.serve()"
             self._process = subprocess.Popen(
-                [self._python, "-P", "-c", launch, root],
+                [self._python, "-P", "-c", launch, root, self._warm_for],
+                env=os.environ | ({"OMP_NUM_THREADS": str(self._threads)} if self._threads else {}),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
             )
         return self._process
 
-    def call(self, job: str, *arguments: object, progress: Progress = no_progress) -> Any:
+    def call(self, job: str, *arguments: object, progress: Progress = no_progress, **options: object) -> Any:
         """Run one of worker_main.JOBS and wait for it. An exception from progress stops the worker."""
         with self._one_call:
             try:
                 progress(0, "Starting the model")
-                kind, value = self._exchange(self.start(), (job, arguments), progress)
+                kind, value = self._exchange(self.start(), (job, arguments, options), progress)
             except (EOFError, OSError, pickle.UnpicklingError, ValueError) as error:
                 self.stop()
-                raise OncoDLError("The model's process stopped. Your work is saved; try again.") from error
+                raise WorkerStoppedError("The model's process stopped. Your work is saved; try again.") from error
             except BaseException:
                 self.stop()
                 raise

@@ -3,13 +3,19 @@
 import importlib
 import os
 import pickle
+import sys
 from contextlib import suppress
 from typing import BinaryIO
 
 from OncoDLLib.core.errors import plain_message
 from OncoDLLib.workflow.worker import GREETING
 
-JOBS = {"contour": "OncoDLLib.workflow.contouring", "write_demo_patient": "OncoDLLib.workflow.demo"}
+JOBS = {
+    "align": "OncoDLLib.core.alignment",
+    "contour": "OncoDLLib.workflow.contouring",
+    "run_patient": "OncoDLLib.workflow.cohort_jobs",
+    "write_demo_patient": "OncoDLLib.workflow.demo",
+}
 
 
 def serve() -> None:
@@ -19,21 +25,21 @@ def serve() -> None:
         replies.write(b"\n%s%d\n" % (GREETING, os.getpid()))
         replies.flush()
         with suppress(Exception):  # the first job meets the same error, and reports it
-            importlib.import_module(JOBS["contour"])
+            importlib.import_module(JOBS[sys.argv[2]])
         while True:
-            job, arguments = pickle.load(requests)
-            _answer(job, arguments, replies)
+            job, arguments, options = pickle.load(requests)
+            _answer(job, arguments, options, replies)
     os._exit(0)
 
 
-def _answer(job: str, arguments: tuple[object, ...], replies: BinaryIO) -> None:
+def _answer(job: str, arguments: tuple[object, ...], options: dict[str, object], replies: BinaryIO) -> None:
     def send(kind: str, value: object) -> None:
         pickle.dump((kind, value), replies, protocol=5)
         replies.flush()
 
     try:
         function = getattr(importlib.import_module(JOBS[job]), job)
-        result = function(*arguments, progress=lambda *report: send("progress", report))
+        result = function(*arguments, **options, progress=lambda *report: send("progress", report))
     except Exception as error:
         send("error", plain_message(error))
     else:

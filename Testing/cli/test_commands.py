@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 
@@ -10,18 +9,10 @@ import SimpleITK as sitk
 
 from OncoDLLib.dicom.rtstruct.reader import read_structure_set
 from Testing.support.accuracy import labelled_scans
+from Testing.support.commands import oncodl
 from Testing.support.data import ROOT, dicom_case, independent_faults, independent_volumes_ml
 
 NAMES = ["Hippocampus_L", "Hippocampus_R", "Hippocampi", "Hippocampi_PRV05"]
-
-
-def oncodl(*arguments, cwd=None, refused=False):
-    environment = {key: value for key, value in os.environ.items() if key != "DISPLAY"} | {"PYTHONPATH": str(ROOT)}
-    command = [sys.executable, "-m", "OncoDLLib.cli", *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=environment)
-    assert (done.returncode != 0) == refused, done.stderr
-    assert "Traceback" not in done.stderr and bool(done.stderr) == refused, done.stderr
-    return done.stderr if refused else done.stdout
 
 
 def test_contour_edit_accept_and_export_on_the_planning_ct(tmp_path):
@@ -56,7 +47,7 @@ def test_an_image_file_gives_masks_on_its_own_grid(tmp_path):
     ("case", "options", "message"),
     [
         ("rt-prostate-uneven-ihero", [], "not a head scan"),
-        ("pet-ct-mr-sts002", [], "--series 1."),
+        ("rt-eclipse-holes-reg", [], "--series 1."),
         ("ct-gantry-tilt", ["--protocol", "liver"], "Choose from: hippocampus"),
         ("ct-gantry-tilt", ["--device", "abacus"], "no device"),
         ("ct-gantry-tilt", ["--model", "nothing"], "not a model bundle"),

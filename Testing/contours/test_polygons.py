@@ -5,11 +5,10 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from OncoDLLib.contours.filling import fill
-from OncoDLLib.contours.polygons import Polygons
 from OncoDLLib.contours.tracing import trace
-from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.mask import Mask
-from Testing.support.geometry import all_points_mm, axial_grid, ball, masks, seeds
+from OncoDLLib.core.polygons import Polygons
+from Testing.support.geometry import all_points_mm, axial_grid, masks, seeds
 
 
 def _enclosed_ml(polygons, grid):
@@ -58,9 +57,3 @@ def test_filling_a_triangle_takes_the_voxels_whose_centres_are_inside(seed):
     sides = np.array([np.cross(corners[n - 1] - corners[n], points - corners[n])[..., 2] > 0 for n in range(3)])
     inside = (sides.all(0) | ~sides.any(0)) & (points[..., 2] == 1)
     assert np.array_equal(fill(Polygons(corners, np.array([3])), grid).full(), inside)
-
-
-def test_contours_between_slices_are_refused():
-    polygons = trace(ball(axial_grid(), (0, 0, 0), 5))
-    with pytest.raises(OncoDLError, match="from the nearest slice"):
-        fill(Polygons(polygons.points_mm + np.array([0, 0, 0.9]), polygons.sizes), axial_grid())

@@ -13,15 +13,11 @@ from OncoDLLib.core.volume import Volume
 from OncoDLLib.dicom.headers import read_header
 from OncoDLLib.dicom.pixels import read_pixels
 from OncoDLLib.dicom.series_writer import write_simulated_series
-from OncoDLLib.workflow.images import find_sources, open_image, scan_path
+from OncoDLLib.dicom.slices import slices_of
+from OncoDLLib.workflow.images import contents_meant_by, find_sources, open_image
 from Testing.support.data import dicom_case
+from Testing.support.files import rewrite
 from Testing.support.geometry import PATIENT, all_points_mm, grids, phantom, seeds
-
-
-def rewrite(path, to=None, **values):
-    dataset = pydicom.dcmread(path)
-    dataset.update(values)
-    dataset.save_as(to or path)
 
 
 @settings(max_examples=25)
@@ -51,14 +47,14 @@ def test_real_tilt_and_uneven_spacing_are_kept_and_reported():
     image = open_image(dicom_case("ct-gantry-tilt"))
     assert sorted(set(np.diff(image.volume.grid.levels_mm).round(2))) == [1.08, 4.0, 7.0]
     assert image.notes == [
-        "Slices are uneven or missing: they are 1.08 to 7 mm apart.",
+        "Slices are uneven: they are 1.08 to 7 mm apart.",
         "The gantry is tilted by 18.5 degrees.",
     ]
 
 
 def test_every_transfer_syntax_gives_the_same_pixels():
     files = [path for path in (dicom_case("encodings") / "transfer-syntaxes").rglob("*") if path.is_file()]
-    assert [int(read_pixels(read_header(path)).sum()) for path in files] == [38036663] * 9
+    assert [int(read_pixels(slices_of(read_header(path))[0]).sum()) for path in files] == [38036663] * 9
 
 
 def test_compressed_ct_is_rescaled_once(image):
@@ -95,14 +91,14 @@ def test_scouts_copies_and_stray_files_are_passed_over(image, tmp_path):
     (folder / "empty").touch()
     reopened = open_image(tmp_path)
     assert reopened.fingerprint == image.fingerprint and not reopened.notes
-    assert sum(map(len, scan_path(tmp_path).passed_over.values())) == 6
+    assert sum(map(len, contents_meant_by(tmp_path).passed_over.values())) == 6
 
 
 def test_a_missing_slice_leaves_a_gap_and_moves_nothing(image, tmp_path):
     image.source.paths[7].unlink()
     reopened = open_image(tmp_path)
     assert np.array_equal(reopened.volume.grid.origins_mm, np.delete(image.volume.grid.origins_mm, 7, axis=0))
-    assert "2 to 4 mm apart" in reopened.notes[0]
+    assert "1 slice(s) are missing, after slice 7" in reopened.notes[0]
 
 
 def test_a_damaged_slice_is_never_silently_dropped(image, tmp_path):
@@ -129,7 +125,7 @@ def test_several_series_must_be_chosen_from_and_patients_never_mix(image, tmp_pa
 
 def test_two_acquisitions_in_one_series_are_offered_apart(image, tmp_path):
     for path in image.source.paths:
-        rewrite(path, path.with_suffix(".late"), SOPInstanceUID=generate_uid(), AcquisitionNumber=2)
+        rewrite(path, path.with_suffix(".late"), SOPInstanceUID=generate_uid(), AcquisitionNumber=2, RescaleIntercept=5)
     assert [len(source.paths) for source in find_sources(tmp_path)] == [20, 20]
     for path in tmp_path.rglob("*.late"):
         rewrite(path, AcquisitionNumber=1)
@@ -140,10 +136,10 @@ def test_two_acquisitions_in_one_series_are_offered_apart(image, tmp_path):
 def test_an_absurd_size_is_refused_before_it_is_allocated(image, tmp_path):
     for path in image.source.paths:
         rewrite(path, Rows=60000, Columns=60000)
-    with pytest.raises(OncoDLError, match="the limit is"):
+    with pytest.raises(OncoDLError, match="over the limit"):
         open_image(tmp_path)
 
 
 def test_a_folder_without_images_says_what_it_holds():
-    with pytest.raises(OncoDLError, match="267 PT rather than CT or MR"):
-        open_image(dicom_case("pet-sts001-bqml"))
+    with pytest.raises(OncoDLError, match=r"2 not used \(OT\)"):
+        open_image(dicom_case("lung-4d-crop"))

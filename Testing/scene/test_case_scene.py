@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from OncoDLLib.core.mask import Mask
 from OncoDLLib.core.regular_view import RegularView
 from OncoDLLib.core.volume import Volume
+from OncoDLLib.workflow.export import ExportOptions, export_structures
 from OncoDLLib.workflow.review import Review
 from Testing.support.data import require
 from Testing.support.geometry import ball, masks, phantom, tilted_uneven_grid, two_balls
@@ -103,3 +104,17 @@ def test_views_follow_the_images_axes_and_step_through_its_own_slices(tilted, mr
         slice_views.step_slices(axial, native, shown.view.grid, 1)
         visited.append(shown.view.native_index(slice_views.position_mm(axial, 128, 128))[0])
     assert visited == [1, 2, 3, 4, 5, 6, 7, 8, 9, 9, 9]
+
+
+@pytest.mark.parametrize("count", [1, 4])
+def test_slicer_reads_our_seg_nrrd(mrml, image, tmp_path, count):
+    from OncoDLLib.scene.arrays import read_segment
+
+    structures = two_balls(image.volume.grid).structures[:count]
+    (path,) = export_structures(image, structures, tmp_path, ExportOptions("seg.nrrd"), reviewed=True).files
+    node, storage = (mrml.scene.AddNewNodeByClass(f"vtkMRMLSegmentation{kind}Node") for kind in ("", "Storage"))
+    storage.SetFileName(str(path))
+    assert storage.ReadData(node)
+    for structure in structures:
+        segment_id = node.GetSegmentation().GetSegmentIdBySegmentName(structure.name)
+        assert read_segment(node, segment_id, image.volume.grid).same_voxels(structure.mask)

@@ -3,6 +3,7 @@
 import os
 import runpy
 import shutil
+import sys
 import tarfile
 import tempfile
 from functools import cache
@@ -21,8 +22,11 @@ def require(is_present, what):
 
 
 def program(name):
-    require(shutil.which(name), name)
-    return shutil.which(name)
+    # Not this environment's: pynetdicom installs a storescp and a storescu of its own.
+    folders = [folder for folder in [*os.get_exec_path(), "/usr/sbin"] if Path(folder) != Path(sys.executable).parent]
+    found = shutil.which(name, path=os.pathsep.join(["/usr/bin", *folders]))
+    require(found, name)
+    return found
 
 
 def shared(relative):

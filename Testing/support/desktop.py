@@ -1,9 +1,11 @@
 """Using the desktop window with the mouse."""
 
 import numpy as np
-from qtpy.QtCore import QPoint, QPointF, Qt
-from qtpy.QtGui import QMouseEvent, QWheelEvent
+from qtpy.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
+from qtpy.QtGui import QDragEnterEvent, QDropEvent, QMouseEvent, QWheelEvent
 from qtpy.QtWidgets import QApplication
+from vtkmodules.util.numpy_support import vtk_to_numpy
+from vtkmodules.vtkRenderingCore import vtkWindowToImageFilter
 
 from OncoDLLib.scene.arrays import LPS_RAS
 from Testing.support.display import click, click_item, settle
@@ -50,3 +52,22 @@ def select_row(window, row):
     table = window.panel.structures.table
     click_item(table, table.visualItemRect(table.item(row, 0)))
     settle(window.workspace)
+
+
+def drop(window, path):
+
+    carried = QMimeData()
+    carried.setUrls([QUrl.fromLocalFile(str(path))])
+    rest = Qt.DropAction.CopyAction, carried, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+    QApplication.sendEvent(window, entering := QDragEnterEvent(QPointF(600, 300), *rest))
+    assert entering.isAccepted()
+    QApplication.sendEvent(window, QDropEvent(QPointF(600, 300), *rest))
+    settle(window.workspace)
+
+
+def screen(pane):
+    """What the view shows, as [row, column, colour]."""
+    grab = vtkWindowToImageFilter(input=pane.view.render_window(), read_front_buffer=False)
+    grab.Update()
+    width, height, _ = grab.GetOutput().GetDimensions()
+    return vtk_to_numpy(grab.GetOutput().GetPointData().GetScalars()).reshape(height, width, 3).astype(int)

@@ -75,22 +75,5 @@ def two_balls(grid):
     return Proposal(specs, found, MODEL)
 
 
-def stored_as(volume, position):
-    """The same patient, with the voxels in the order in which a scanner stores that position."""
-    row, column = {
-        "HFS": ((1, 0, 0), (0, 1, 0)), "FFS": ((-1, 0, 0), (0, 1, 0)),
-        "HFP": ((-1, 0, 0), (0, -1, 0)), "FFP": ((1, 0, 0), (0, -1, 0)),
-        "HFDL": ((0, -1, 0), (1, 0, 0)), "HFDR": ((0, 1, 0), (-1, 0, 0)),
-        "FFDL": ((0, 1, 0), (1, 0, 0)), "FFDR": ((0, -1, 0), (-1, 0, 0)),
-    }[position]  # fmt: skip
-    voxels, origin, steps = volume.voxels, volume.grid.origins_mm[0], volume.grid.mean_steps_mm
-    if row[1]:
-        voxels, steps = voxels.swapaxes(1, 2), steps[[0, 2, 1]]
-    signs = np.sign((steps * [np.cross(row, column), column, row]).sum(1))
-    origin = origin + ((np.array(voxels.shape) - 1) * (signs < 0)) @ steps
-    voxels = np.flip(voxels, tuple(np.flatnonzero(signs < 0)))
-    return Volume(voxels, Grid.regular(voxels.shape, origin, steps * signs[:, None]), volume.modality)
-
-
 def point_set(mask):
     return set(map(tuple, mask.points_mm().round(3).tolist()))

@@ -183,7 +183,9 @@ class SlicerApplication:
         for name, member in members.items():
             monkeypatch.setattr(slicer, name, member, raising=False)
         monkeypatch.setattr(
-            shutil, "which", lambda name, which=shutil.which: which(name.replace("PythonSlicer", sys.executable))
+            shutil,
+            "which",
+            lambda name, which=shutil.which, **k: which(name.replace("PythonSlicer", sys.executable), **k),
         )
 
     def open_module(self):

@@ -11,6 +11,7 @@ from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.grid import Grid
 from OncoDLLib.core.image_files import read_image_file
 from OncoDLLib.core.mask import Mask
+from OncoDLLib.core.positions import stored_as
 from OncoDLLib.core.volume import Volume
 from OncoDLLib.dicom.rtstruct.reader import read_structure_set
 from OncoDLLib.dicom.series_writer import write_simulated_series
@@ -21,7 +22,7 @@ from OncoDLLib.workflow.contouring import contour
 from OncoDLLib.workflow.images import open_image
 from Testing.support.accuracy import SIDES, dice_by_side, labelled_scans, whole_head_scan
 from Testing.support.data import dicom_case, shared
-from Testing.support.geometry import PATIENT, axial_grid, ball, point_set, stored_as
+from Testing.support.geometry import PATIENT, axial_grid, ball, point_set
 
 
 @pytest.fixture(scope="module")

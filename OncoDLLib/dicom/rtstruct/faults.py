@@ -7,8 +7,9 @@ import numpy as np
 
 from OncoDLLib.core.grid import POSITION_TOLERANCE_MM, Grid
 from OncoDLLib.dicom.headers import code
-from OncoDLLib.dicom.rtstruct.contour_encoding import MOST_COORDINATE_BYTES
+from OncoDLLib.dicom.rtstruct.contour_encoding import MOST_COORDINATE_BYTES, NO_AREA_MM2
 from OncoDLLib.dicom.rtstruct.reader import Roi, coordinate_text
+from OncoDLLib.dicom.series import Series
 
 _LONGEST_DECIMAL = 16
 _LONGEST_PORTABLE_NAME = 16
@@ -36,13 +37,22 @@ def roi_faults(roi: Roi, grid: Grid) -> Iterator[str]:
     counts = [code(contour, "NumberOfContourPoints").lstrip("+0") for contour in roi.closed_contours]
     if counts != [str(size) for size in polygons.sizes]:
         yield "a wrong point count"
-    if polygons.areas_mm2().min() < 1e-9:
+    if polygons.areas_mm2().min() <= NO_AREA_MM2:
         yield "a contour with no area"
     if polygons.nearest_slices(grid)[1].max() > POSITION_TOLERANCE_MM:
         yield f"a contour over {POSITION_TOLERANCE_MM} mm off its slice"
 
 
-def inherited_faults(rois: list[Roi], grid: Grid) -> list[str]:
+def unresolved_references(rois: list[Roi], drawn_on: list[Series]) -> int:
+    uids = {one.uid for series in drawn_on for one in series.slices}
+    return sum(
+        uids.isdisjoint(code(item, "ReferencedSOPInstanceUID") for item in contour.get("ContourImageSequence") or [])
+        for roi in rois
+        for contour in roi.closed_contours
+    )
+
+
+def faults_by_kind(rois: list[Roi], grid: Grid) -> list[str]:
     """One line for each kind of fault, naming the ROIs that have it."""
     names, numbers = Counter(roi.name.casefold() for roi in rois), Counter(roi.number for roi in rois)
     by_fault: dict[str, list[str]] = {}
@@ -50,7 +60,7 @@ def inherited_faults(rois: list[Roi], grid: Grid) -> list[str]:
         repeats = ["a repeated name or number"] if names[roi.name.casefold()] > 1 or numbers[roi.number] > 1 else []
         for fault in (*roi_faults(roi, grid), *repeats):
             by_fault.setdefault(fault, []).append(roi.name)
-    return [f"Inherited fault, {fault}: {', '.join(affected)}." for fault, affected in by_fault.items()]
+    return [f"{fault}: {', '.join(affected)}." for fault, affected in by_fault.items()]
 
 
 def cautions(rois: list[Roi], grid: Grid) -> Iterator[str]:

@@ -13,12 +13,14 @@ import pydicom
 from pydicom.dataelem import RawDataElement
 from pydicom.dataset import Dataset
 
-from OncoDLLib.contours.filling import fill
-from OncoDLLib.contours.polygons import Polygons
+from OncoDLLib.contours.rasterising import rasterise
 from OncoDLLib.core.errors import OncoDLError
+from OncoDLLib.core.grid import Grid
 from OncoDLLib.core.mask import Mask
+from OncoDLLib.core.polygons import Polygons
+from OncoDLLib.core.rigid import IDENTITY, Rigid
 from OncoDLLib.core.structure import DEFAULT_COLOUR, Colour
-from OncoDLLib.dicom.headers import code, numbers, patient_of, tag_of, text
+from OncoDLLib.dicom.headers import code, numbers, patient_of, refuse_endless_inflation, tag_of, text
 from OncoDLLib.dicom.series import Series
 
 MAX_FILE_BYTES = 1024**3
@@ -54,6 +56,24 @@ class Roi:
             raise OncoDLError(f"The coordinates of {self.name!r} are incomplete or out of range.")
         return Polygons(values.reshape(-1, 3), counts // 3)
 
+    @property
+    def frame_uid(self) -> str:
+        return code(self.definition, "ReferencedFrameOfReferenceUID")
+
+    @property
+    def points_mm(self) -> np.ndarray:
+        """Its POINT contours, such as an isocentre."""
+        points = [contour for contour in self.contours if code(contour, "ContourGeometricType") == "POINT"]
+        return np.array([numbers(contour, "ContourData")[:3] for contour in points]).reshape(-1, 3)
+
+    def mask(self, grid: Grid, to_grid: Rigid = IDENTITY) -> Mask:
+        """The caller answers for the grid being in this ROI's frame of reference, or to_grid leading there."""
+        moved = Polygons(to_grid.points(self.polygons.points_mm), self.polygons.sizes)
+        try:
+            return rasterise(moved, grid)
+        except OncoDLError as error:
+            raise OncoDLError(f"{self.name!r} cannot be made a mask: {str(error).rstrip('.')}.") from error
+
 
 @dataclass(frozen=True, eq=False)
 class StructureSet:
@@ -64,31 +84,23 @@ class StructureSet:
     def label(self) -> str:
         return text(self.dataset, "StructureSetLabel")
 
+    @property
+    def uid(self) -> str:
+        return code(self.dataset, "SOPInstanceUID")
+
     def refuse_unless_drawn_on(self, series: Series) -> None:
         patient = patient_of(self.dataset)
         if patient.id != series.patient.id:
             raise OncoDLError(f"The structure set belongs to {patient}, but the images to {series.patient}.")
-        if any(code(roi.definition, "ReferencedFrameOfReferenceUID") != series.frame_uid for roi in self.rois):
+        if any(roi.frame_uid != series.frame_uid for roi in self.rois):
             raise OncoDLError(
                 f"The structure set {self.label!r} is in another frame of reference than {series.summary}. "
                 "Open the series that it was drawn on."
             )
 
-    def referenced_series_uids(self) -> set[str]:
-        return {
-            code(series, "SeriesInstanceUID")
-            for frame in self.dataset.get("ReferencedFrameOfReferenceSequence") or []
-            for study in frame.get("RTReferencedStudySequence") or []
-            for series in study.get("RTReferencedSeriesSequence") or []
-        }
-
     def mask(self, roi: Roi, series: Series) -> Mask:
         self.refuse_unless_drawn_on(series)
-        polygons = roi.polygons
-        try:
-            return fill(polygons, series.grid)
-        except OncoDLError as error:
-            raise OncoDLError(f"{roi.name!r} cannot be made a mask: {error}.") from error
+        return roi.mask(series.grid)
 
 
 def read_structure_set(path: Path) -> StructureSet:
@@ -100,6 +112,7 @@ def read_structure_set(path: Path) -> StructureSet:
 def parse_structure_set(contents: bytes, name: str) -> StructureSet:
     with warnings.catch_warnings(action="ignore"):  # pydicom's warnings quote header values
         try:
+            refuse_endless_inflation(contents[:1024], io.BytesIO(contents))
             dataset = pydicom.dcmread(io.BytesIO(contents), force=True)
             if code(dataset, "Modality") != "RTSTRUCT":
                 raise OncoDLError(f"{name} is not an RT Structure Set.")

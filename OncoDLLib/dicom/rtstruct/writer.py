@@ -17,7 +17,7 @@ from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.grid import POSITION_TOLERANCE_MM
 from OncoDLLib.core.structure import Structure
 from OncoDLLib.dicom import identity
-from OncoDLLib.dicom.headers import code, tag_of, text
+from OncoDLLib.dicom.headers import code, referenced_series_uids, tag_of, text
 from OncoDLLib.dicom.rtstruct.contour_encoding import ContourEncoder, is_our_encoding
 from OncoDLLib.dicom.rtstruct.reader import StructureSet
 from OncoDLLib.dicom.series import Series
@@ -34,7 +34,6 @@ _NOT_TRUE_OF_A_COPY = (
 @dataclass(frozen=True)
 class EncodedSet:
     contents: bytes
-    sop_instance_uid: str
     added_numbers: list[int]  # the ROI number of each structure given
     notes: list[str]
 
@@ -57,7 +56,7 @@ def encode_structure_set(
         taken_names = {roi.name.casefold() for roi in base.rois} if base else set()
         first_number = 1 + max([0, *_numbers_in_use(dataset)])
         for number, structure in enumerate(structures, first_number):
-            name = _free_name(structure.name, taken_names)
+            name = free_name(structure.name, taken_names)
             if name != structure.name:
                 notes.append(f"The set already has {structure.name}, so the new one is named {name}.")
             _add_roi(dataset, number, name, structure, series, encoder)
@@ -66,16 +65,18 @@ def encode_structure_set(
         if text(dataset, "SpecificCharacterSet") != identity.LATIN_1:
             notes.append("Some text is outside Latin-1. Check the names after import.")
         contents = identity.file_contents(dataset)
-    return EncodedSet(contents, dataset.SOPInstanceUID, [first_number + n for n in range(len(structures))], notes)
+    return EncodedSet(contents, [first_number + n for n in range(len(structures))], notes)
 
 
 def _refuse_unwritable(series: Series, structures: Sequence[Structure], label: str) -> None:
-    uids = [one.uid for one in series.slices]
+    uids = [one.uid and f"{one.uid} {one.frame}" for one in series.slices]
     if not all([series.frame_uid, series.study_uid, series.uid, *uids]) or len(set(uids)) < len(uids):
         raise OncoDLError(
             "The images lack a frame of reference or unique UIDs, so no planning system could attach contours to "
             "them. Export the images again with their UIDs."
         )
+    if series.is_dose:
+        raise OncoDLError("Contours belong on the planning CT, not on a dose. Open the CT.")
     if not structures:
         raise OncoDLError("There is no structure to export.")
     for value, longest in [(label, _LONGEST_LABEL), *((structure.name, _LONGEST_NAME) for structure in structures)]:
@@ -84,15 +85,14 @@ def _refuse_unwritable(series: Series, structures: Sequence[Structure], label: s
     if len({structure.name.strip().casefold() for structure in structures}) < len(structures):
         raise OncoDLError("Two structures have the same name. Rename one.")
     for structure in structures:
-        if structure.mask.is_empty:
+        if structure.mask.is_empty and not structure.polygons:
             raise OncoDLError(f"{structure.name} is empty, so it cannot be exported.")
         if not structure.mask.grid.matches(series.grid):
             raise OncoDLError(f"{structure.name} was not drawn on {series.summary}.")
 
 
 def _item(*encoded: RawDataElement, **values: object) -> Dataset:
-    item = Dataset()
-    item.update(values)  # type: ignore[arg-type]
+    item = identity.item(**values)
     for element in encoded:
         _put_encoded(item, element)
     return item
@@ -110,7 +110,7 @@ def _empty_set() -> Dataset:
 
 def _as_copy(base: StructureSet, series: Series, encoder: ContourEncoder, notes: list[str]) -> Dataset:
     base.refuse_unless_drawn_on(series)
-    if (referenced := base.referenced_series_uids() - {""}) and series.uid not in referenced:
+    if (referenced := referenced_series_uids(base.dataset)) and series.uid not in referenced:
         raise OncoDLError(f"The structure set {base.label!r} was drawn on another series than {series.summary}.")
     old = base.dataset
     for keyword in identity.COPIED_FROM_IMAGES:
@@ -122,7 +122,7 @@ def _as_copy(base: StructureSet, series: Series, encoder: ContourEncoder, notes:
         slices, offsets_mm = roi.polygons.nearest_slices(series.grid)
         for contour, k, offset_mm in zip(roi.closed_contours, slices, offsets_mm, strict=True):
             if offset_mm <= POSITION_TOLERANCE_MM:
-                _put_encoded(contour, encoder.image_sequence(slice(k, k + 1)))
+                _put_encoded(contour, encoder.slice_reference(k))
     dataset = Dataset({element.tag: element for element in old if element.keyword not in _NOT_TRUE_OF_A_COPY})
     dataset.PredecessorStructureSetSequence = [
         _item(ReferencedSOPClassUID=RTStructureSetStorage, ReferencedSOPInstanceUID=code(old, "SOPInstanceUID"))
@@ -157,7 +157,7 @@ def _write_headers(dataset: Dataset, series: Series, encoder: ContourEncoder, la
     dataset.SeriesDescription = dataset.StructureSetLabel = label
     dataset.StructureSetDate, dataset.StructureSetTime = f"{now:%Y%m%d}", f"{now:%H%M%S}"
     dataset.OperatorsName = ""
-    referenced_series = _item(encoder.image_sequence(), SeriesInstanceUID=series.uid)
+    referenced_series = _item(encoder.series_references(), SeriesInstanceUID=series.uid)
     study = _item(
         ReferencedSOPClassUID=_STUDY_SOP_CLASS,
         ReferencedSOPInstanceUID=series.study_uid,
@@ -176,7 +176,7 @@ def _numbers_in_use(dataset: Dataset) -> Iterator[int]:
                 yield int(code(item, keyword))
 
 
-def _free_name(name: str, taken: set[str]) -> str:
+def free_name(name: str, taken: set[str]) -> str:
     free, copies = name, 1
     while free.casefold() in taken:
         copies += 1
@@ -198,7 +198,7 @@ def _add_roi(
             ROIGenerationAlgorithm=structure.algorithm,
         )
     )
-    contours = encoder.contour_sequence(structure.mask)
+    contours = encoder.contour_sequence(structure)
     dataset.ROIContourSequence.append(
         _item(contours, ROIDisplayColor=list(structure.colour), ReferencedROINumber=number)
     )

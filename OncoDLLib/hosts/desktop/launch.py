@@ -6,12 +6,8 @@ import importlib.util
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from OncoDLLib.core.errors import OncoDLError
-
-if TYPE_CHECKING:
-    from OncoDLLib.workflow.images import Source
 
 
 def why_no_window() -> str:
@@ -22,7 +18,9 @@ def why_no_window() -> str:
     return ""
 
 
-def launch(subject: Path | Source | None = None, *, demo: bool = False) -> None:
+def launch(
+    path: Path | None = None, *, series: str | None = None, modality: str | None = None, demo: bool = False
+) -> None:
     if reason := why_no_window():
         raise OncoDLError(f"{reason} To contour without a window, see: oncodl contour --help")
     from OncoDLLib.hosts.desktop.window import MainWindow, application
@@ -32,8 +30,6 @@ def launch(subject: Path | Source | None = None, *, demo: bool = False) -> None:
     window.showMaximized()
     if demo:
         window.workspace.open_demo()
-    elif isinstance(subject, Path):
-        window.workspace.open_path(subject)
-    elif subject:
-        window.workspace.open_source(subject)
+    elif path:
+        window.workspace.open_path(path, series=series, modality=modality)
     qt_application.exec()

@@ -17,6 +17,7 @@ from vtkmodules.vtkRenderingUI import vtkGenericRenderWindowInteractor
 from OncoDLLib.core.volume import Volume
 from OncoDLLib.scene import slice_views
 from OncoDLLib.scene.case_scene import CaseScene
+from OncoDLLib.workflow.images import Image
 
 _WHEEL_NOTCH, _ZOOM_PER_NOTCH = 120, 1.2
 _OTHER_VIEWS_WAIT_MS = 200
@@ -110,7 +111,7 @@ class ViewGrid(QWidget):
         self._on_hover = on_hover
         self._shown: CaseScene | None = None
         self._volume: Volume | None = None
-        self._wheel_turn = 0
+        self._wheel_turn, self._unit = 0, ""
         self._redrawing = _Redrawing(self)
         slicer_app.view_manager.register_factory(DirectViewFactory())
         definitions = {
@@ -134,8 +135,8 @@ class ViewGrid(QWidget):
         solid.view.set_orientation_marker(solid.node.OrientationMarkerTypeAxes, solid.node.OrientationMarkerSizeMedium)
         self._relabel()
 
-    def show_case(self, shown: CaseScene | None, volume: Volume | None) -> None:
-        self._shown, self._volume = shown, volume
+    def show_case(self, shown: CaseScene | None, image: Image | None) -> None:
+        self._shown, self._volume, self._unit = shown, image.volume if image else None, image.unit if image else ""
         self._on_hover("")
         self._relabel()
         self.panes["3D"].view.fit_view_to_content()
@@ -180,13 +181,11 @@ class ViewGrid(QWidget):
         self._on_hover(self._describe(point_mm, self._shown, self._volume))
         return bool(kind == QEvent.Type.Wheel)
 
-    @staticmethod
-    def _describe(point_mm: np.ndarray, shown: CaseScene, volume: Volume) -> str:
+    def _describe(self, point_mm: np.ndarray, shown: CaseScene, volume: Volume) -> str:
         index = shown.view.native_index(point_mm)
         if index is None:
             return ""
-        unit = " HU" if volume.modality == "CT" else ""
-        return f"{volume.voxels[index]:.5g}{unit}    LPS {', '.join(f'{mm:.1f}' for mm in point_mm)} mm"
+        return f"{volume.voxels[index]:.5g} {self._unit}    LPS {', '.join(f'{mm:.1f}' for mm in point_mm)} mm"
 
     def _relabel(self, *_: object) -> None:
         for pane in self.panes.values():

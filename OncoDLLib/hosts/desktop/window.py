@@ -104,7 +104,7 @@ class MainWindow(QMainWindow):
     def attach_editor(self, shown: CaseScene | None) -> None:
         review = self.workspace.review
         self.tools.attach(shown)
-        self.views.show_case(shown, review.image.volume if shown and review else None)
+        self.views.show_case(shown, review.image if shown and review else None)
 
     def edit_segment(self, name: str | None) -> None:
         self.tools.edit_segment(name)

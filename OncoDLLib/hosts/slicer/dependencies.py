@@ -9,7 +9,14 @@ from pathlib import Path
 import slicer
 import slicer.packaging
 
-FOR_PANELS = ["filelock>=3.15", "nibabel>=5.3", "platformdirs>=4", "pydantic>=2.7"]
+FOR_PANELS = [
+    "filelock>=3.15",
+    "nibabel>=5.3",
+    "platformdirs>=4",
+    "pydantic>=2.7",
+    "pynetdicom>=3.0",
+    "python-gdcm>=3.0.24",
+]
 FOR_MODELS = ["safetensors>=0.4", "torch>=2.11"]
 
 

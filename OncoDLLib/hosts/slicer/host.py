@@ -46,6 +46,8 @@ class SlicerHost:
             window.addToolBar(self.toolbar)
         self.toolbar.hide()
 
+        self._recorded: tuple[object, object] = (None, None)
+        self.workspace.listeners.append(self._record_work)
         self._view_observers: list[tuple[Any, int]] = []
         self._scene_observers = [
             self.scene.AddObserver(self.scene.StartCloseEvent, self._on_scene_closing),
@@ -102,6 +104,12 @@ class SlicerHost:
 
     def edit_segment(self, name: str | None) -> None:
         self.editor.edit_segment(name)
+
+    def _record_work(self) -> None:
+        review, shown = self.workspace.review, self.workspace.shown
+        if review and shown and not (self._recorded[0] is shown and self._recorded[1] is review.case.record):
+            self._recorded = shown, review.case.record
+            shown.record_work()
 
     def _on_segment_chosen(self, name: str) -> None:
         if self.workspace.review and name in self.workspace.review.records and name != self.workspace.selected:

@@ -32,7 +32,7 @@ def run_self_test(test: TestCase, workspace: Workspace, folder: Path) -> None:
             edited = expand(left, 1.0)
             write_segment(shown.drawn_node, "Hippocampus_L", edited)
             workspace.accept_all()
-            workspace.export(folder / "export")
+            workspace.exporting.export(folder / "export")
             finish()
             assert workspace.receipt
             exported = read_structure_set(workspace.receipt.files[0])

@@ -32,7 +32,7 @@ class LoadedVolumePanel:
             node = self.selector.currentNode()
             if node and (uids := node.GetAttribute("DICOM.instanceUIDs")):
                 files = _database_files(uids.split())
-                self._workspace.open_found(lambda progress: sources_in(scan_files(files, progress)))
+                self._workspace.open_found(lambda progress: sources_in(scan_files(files, progress)), files[0])
             elif node and node.GetStorageNode() and node.GetStorageNode().GetFileName():
                 self._workspace.open_path(Path(node.GetStorageNode().GetFullNameFromFileName()))
             else:
@@ -40,13 +40,13 @@ class LoadedVolumePanel:
 
 
 def _database_files(instance_uids: list[str]) -> list[Path]:
-    """The volume's slices, and the structure sets of their study."""
+    """The volume's slices, and the structure sets, registrations and doses of their study."""
     database = slicer.dicomDatabase
     files = [database.fileForInstance(uid) for uid in instance_uids]
     if not all(file and Path(file).is_file() for file in files):
         raise OncoDLError("Some of this volume's files are missing from Slicer's DICOM database. Import them again.")
     for series in database.seriesForStudy(database.studyForSeries(database.seriesForFile(files[0]))):
         others = database.filesForSeries(series)
-        if others and database.fileValue(others[0], _MODALITY_TAG) == "RTSTRUCT":
+        if others and database.fileValue(others[0], _MODALITY_TAG) in ("RTSTRUCT", "REG", "RTDOSE"):
             files += others
     return [Path(file) for file in files]

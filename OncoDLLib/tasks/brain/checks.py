@@ -79,12 +79,16 @@ def flags(left: Mask, right: Mask) -> list[str]:
     smaller, larger = sorted([left.volume_ml, right.volume_ml])
     if larger > USUAL_VOLUME_RATIO * smaller:
         found.append(f"The sides are asymmetric: left {left.volume_ml:.1f} mL, right {right.volume_ml:.1f} mL.")
-    if (gap_mm := _widest_gap_mm([left, right])) > THICKEST_SLICE_MM + 0.01:
-        found.append(
-            f"Slices through the hippocampi are up to {gap_mm:.2g} mm apart; over {THICKEST_SLICE_MM} mm, "
-            "the contours are less reliable."
-        )
-    return found
+    return found + thick_slice_flags(left, right)
+
+
+def thick_slice_flags(left: Mask, right: Mask) -> list[str]:
+    if (gap_mm := _widest_gap_mm([left, right])) <= THICKEST_SLICE_MM + 0.01:
+        return []
+    return [
+        f"Slices through the hippocampi are up to {gap_mm:.2g} mm apart; over {THICKEST_SLICE_MM} mm, "
+        "the contours are less reliable."
+    ]
 
 
 def _widest_gap_mm(sides: Sequence[Mask]) -> float:

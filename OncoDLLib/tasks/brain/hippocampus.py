@@ -23,7 +23,8 @@ _NOD_WORTH_UNDOING_DEGREES = 25
 _USUAL_SLOPE_DEGREES = -23  # of the hippocampus from tail to head: the mean of the training label maps
 
 
-def contour_hippocampi(image: Volume, bundle: Bundle, device: Device, progress: Progress) -> TaskResult:
+def contour_hippocampi(image: Volume, target: Grid, bundle: Bundle, device: Device, progress: Progress) -> TaskResult:
+    """Masks on the target grid: the image's own, or that of a planning CT which the image is registered to."""
     if not bundle.card.networks.keys() >= set(_NETWORKS):
         raise OncoDLError(f"The model {bundle.card.title} does not contour hippocampi.")
     coarse, fine = (ready_segmenter(bundle.card.networks[name], bundle.weights(name), device) for name in _NETWORKS)
@@ -45,7 +46,12 @@ def contour_hippocampi(image: Volume, bundle: Bundle, device: Device, progress: 
     checks.refuse_if_cut_off([left, right])
     checks.refuse_if_not_a_brain(anatomy)
     checks.refuse_wrong_contrast(anatomy)
-    return TaskResult({"Hippocampus_L": left, "Hippocampus_R": right}, checks.flags(left, right))
+    flags = checks.flags(left, right)
+    if target is not image.grid:
+        left, right = (_on_image_grid(island, probability, target) for island in pair)
+        checks.refuse_if_cut_off([left, right])
+        flags += [f"On the planning image: {flag}" for flag in checks.thick_slice_flags(left, right)]
+    return TaskResult({"Hippocampus_L": left, "Hippocampus_R": right}, flags)
 
 
 def _head_axes(left: Mask, right: Mask) -> np.ndarray:

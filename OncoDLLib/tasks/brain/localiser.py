@@ -10,7 +10,7 @@ from OncoDLLib.core.grid import Grid
 from OncoDLLib.core.mask import Mask
 from OncoDLLib.core.volume import Volume
 from OncoDLLib.models.inference import Segmenter
-from OncoDLLib.tasks.brain.preprocessing import PatchSampler, network_channels, patch_grid, thinned
+from OncoDLLib.tasks.brain.preprocessing import PatchSampler, network_channels, patch_grid
 
 _SOFT_TISSUE_HU = (-100, 150)
 _VERTEX_TO_HIPPOCAMPI_MM = 100
@@ -56,7 +56,7 @@ def left_and_right(voxels: np.ndarray, grid: Grid) -> list[Mask]:
 
 def _search_centres(scan: Volume) -> Iterator[np.ndarray]:
     """Points down the body's axis from its top, so that a head is nearly always in the first patch."""
-    values, strides = thinned(scan, 6.0)
+    values, strides = scan.thinned(6.0)
     low, high = _SOFT_TISSUE_HU if scan.modality == "CT" else (values.mean(), np.inf)
     tissue_mm = scan.grid.to_patient(np.argwhere((values > low) & (values < high)) * strides)
     if not len(tissue_mm):

@@ -20,12 +20,6 @@ def patch_grid(network: NetworkCard, centre_mm: np.ndarray, axes: np.ndarray = N
     return Grid.centred(network.patch, centre_mm, axes * network.voxel_mm)
 
 
-def thinned(scan: Volume, spacing_mm: float) -> tuple[np.ndarray, np.ndarray]:
-    """Every few voxels, about that far apart, and the stride in k, j and i."""
-    strides = np.maximum(np.rint(spacing_mm / scan.grid.spacing_mm), 1).astype(int)
-    return scan.voxels[:: strides[0], :: strides[1], :: strides[2]], strides
-
-
 class PatchSampler:
     """Cuts patches from a scan: HU for CT, and for MR a scale on which bright tissue is about 1."""
 
@@ -49,7 +43,7 @@ def network_channels(patch: Volume) -> torch.Tensor:
 
 
 def _bright_value(scan: Volume) -> float:
-    values, _ = thinned(scan, 2.0)
+    values, _ = scan.thinned(2.0)
     tissue = values[values > max(values.mean(), 0)]
     if not tissue.size:
         raise OncoDLError("The image is blank. Open a head CT or a T1-weighted head MR.")

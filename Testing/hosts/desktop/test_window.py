@@ -17,48 +17,10 @@ from Testing.support.geometry import phantom
 LEFT, RIGHT = "Hippocampus_L", "Hippocampus_R"
 
 
-@pytest.fixture(scope="module")
-def one_window(qt_application):
-    from OncoDLLib.hosts.desktop.window import MainWindow, application
-
-    application()
-    window = MainWindow()
-    window.show()
-    yield window
-    window.close()
-
-
 @pytest.fixture
-def window(one_window):
-    yield one_window
-    one_window.workspace.close()
-
-
-@pytest.fixture(scope="module")
-def mouse(qt_application):
-    from Testing.support import desktop
-
-    return desktop
-
-
-def drop(window, path):
-    from qtpy.QtCore import QMimeData, QPointF, Qt, QUrl
-    from qtpy.QtGui import QDragEnterEvent, QDropEvent
-    from qtpy.QtWidgets import QApplication
-
-    carried = QMimeData()
-    carried.setUrls([QUrl.fromLocalFile(str(path))])
-    rest = Qt.DropAction.CopyAction, carried, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
-    QApplication.sendEvent(window, entering := QDragEnterEvent(QPointF(600, 300), *rest))
-    assert entering.isAccepted()
-    QApplication.sendEvent(window, QDropEvent(QPointF(600, 300), *rest))
-    settle(window.workspace)
-
-
-@pytest.fixture
-def balls(window, review, tmp_path):
+def balls(window, mouse, review, tmp_path):
     review.close()
-    drop(window, tmp_path / "CT")
+    mouse.drop(window, tmp_path / "CT")
     return window.workspace.review
 
 
@@ -67,21 +29,13 @@ def listed(window):
     return [[table.item(row, column).text() for column in range(3)] for row in range(table.rowCount())]
 
 
-def colour_columns(pane, colour):
-    """Where across the view, from 0 to 1, the colour is drawn."""
-    from vtkmodules.util.numpy_support import vtk_to_numpy
-    from vtkmodules.vtkRenderingCore import vtkWindowToImageFilter
-
-    grab = vtkWindowToImageFilter(input=pane.view.render_window(), read_front_buffer=False)
-    grab.Update()
-    width, height, _ = grab.GetOutput().GetDimensions()
-    pixels = vtk_to_numpy(grab.GetOutput().GetPointData().GetScalars()).reshape(height, width, 3).astype(int)
-    return np.argwhere(np.abs(pixels - colour).max(-1) < 4)[:, 1] / width
+def columns_of(pixels, colour):
+    return np.argwhere(np.abs(pixels - colour).max(-1) < 4)[:, 1]
 
 
 @pytest.mark.parametrize("case", ["rt-headneck-ihero", "ct-gantry-tilt"])
 def test_open_contour_correct_accept_and_export(window, mouse, monkeypatch, tmp_path, case):
-    drop(window, dicom_case(case))
+    mouse.drop(window, dicom_case(case))
     review, axial = window.workspace.review, window.views.panes["Axial"]
     series = review.image.source.series
     assert series.patient.id in window.banner.name.text() and not window.panel.export.export_button.isEnabled()
@@ -90,7 +44,7 @@ def test_open_contour_correct_accept_and_export(window, mouse, monkeypatch, tmp_
     settle(window.workspace)
     assert [row[2] for row in listed(window)] == ["proposed"] * 4 and "RTOG 0933" in window.panel.contour.model.text()
     assert [text.GetInput() for text in axial.texts[:4]] == ["R", "L", "P", "A"]
-    assert colour_columns(axial, (64, 200, 255)).max() < colour_columns(axial, (255, 176, 46)).min()
+    assert columns_of(mouse.screen(axial), (64, 200, 255)).max() < columns_of(mouse.screen(axial), (255, 176, 46)).min()
 
     proposed = dict(review.masks)
     start_mm = proposed[LEFT].inner_point_mm
@@ -189,26 +143,29 @@ def test_views_centre_scroll_pan_zoom_and_read_out(window, mouse, balls):
     assert display.GetWindow() == 1800
 
 
-def test_several_series_wait_for_a_choice_and_names_stay_text(window, review, tmp_path):
+def test_several_series_wait_for_a_choice_and_names_stay_text(window, mouse, review, tmp_path):
     from qtpy.QtCore import Qt
 
     review.close()
     phantom(tmp_path / "other", patient=Patient("<h1>Other</h1>", "P-2"))
-    drop(window, tmp_path)
+    mouse.drop(window, tmp_path)
     choices = window.panel.series.series_list
     assert choices.count() == 2 and window.workspace.review is None
     for row, name, structures in ((0, "Phantom, Test", 4), (1, "<h1>Other</h1>", 0), (0, "Phantom, Test", 4)):
-        click_item(choices, choices.visualItemRect(choices.item(row)))
+        if choices.isVisible():
+            click_item(choices, choices.visualItemRect(choices.item(row)))
+        else:
+            window.panel.series.series_choice.setCurrentIndex(row)
         settle(window.workspace)
         assert window.banner.name.text().startswith(name) and len(listed(window)) == structures
         assert window.scene.GetNumberOfNodesByClass("vtkMRMLSegmentationNode") == 2
     assert window.banner.name.textFormat() == Qt.TextFormat.PlainText
 
 
-def test_refusals_and_cancelling_lose_nothing(window, balls, monkeypatch, tmp_path, demo_folder):
+def test_refusals_and_cancelling_lose_nothing(window, mouse, balls, monkeypatch, tmp_path, demo_folder):
     (tmp_path / "empty").mkdir()
-    drop(window, tmp_path / "empty")
-    assert "no CT or MR series" in window.panel.status.error.text() and window.workspace.review is balls
+    mouse.drop(window, tmp_path / "empty")
+    assert "no 3D image" in window.panel.status.error.text() and window.workspace.review is balls
     click(window.panel.contour.contour_button)
     settle(window.workspace)
     assert "not a head scan" in window.panel.status.error.text() and len(listed(window)) == 4
@@ -217,7 +174,7 @@ def test_refusals_and_cancelling_lose_nothing(window, balls, monkeypatch, tmp_pa
     click(window.panel.contour.contour_button)
     assert window.workspace.job is None and listed(window)[0][2] == "rejected"
 
-    drop(window, demo_folder)
+    mouse.drop(window, demo_folder)
     click(window.panel.contour.contour_button)
     click(window.panel.status.cancel_button)
     settle(window.workspace)

@@ -62,7 +62,7 @@ def test_from_the_dicom_database_to_a_checked_export(application, monkeypatch, p
     click(host.volumes.use_button)
     settle(host.workspace)
     assert host.toolbar.isVisible() and "ART13T01" in host.banner.name.text()
-    assert host.panel.export.base_choice.count() == 2
+    assert host.panel.export.kind_choice.count() == 5
 
     click(host.panel.contour.contour_button)
     settle(host.workspace)
@@ -184,7 +184,7 @@ def test_it_asks_for_every_dependency_that_slicer_lacks(application):
     from OncoDLLib.hosts.slicer.dependencies import FOR_MODELS, FOR_PANELS
 
     declared = set(tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
-    bundled_or_unused = {"numpy", "scipy", "SimpleITK", "pydicom", "pillow", "typer"}
+    bundled_or_unused = {"numpy", "scipy", "SimpleITK", "pydicom", "pillow", "highdicom", "rich", "typer"}
     assert {one for one in declared if one.partition(">")[0] not in bundled_or_unused} == {*FOR_PANELS, *FOR_MODELS}
 
 

@@ -29,11 +29,15 @@ class Polygons:
         following[self.starts + self.sizes - 1] = self.starts
         return following
 
-    def areas_mm2(self) -> np.ndarray:
+    def vector_areas_mm2(self) -> np.ndarray:
+        """Each ring's normal, as long as its area is large."""
         if not len(self):
-            return np.zeros(0)
+            return np.zeros((0, 3))
         spokes = self.points_mm - np.repeat(self.points_mm[self.starts], self.sizes, axis=0)
-        return np.linalg.norm(np.add.reduceat(np.cross(spokes, spokes[self.following]), self.starts), axis=1) / 2
+        return np.add.reduceat(np.cross(spokes, spokes[self.following]), self.starts) / 2
+
+    def areas_mm2(self) -> np.ndarray:
+        return np.linalg.norm(self.vector_areas_mm2(), axis=1)
 
     def nearest_slices(self, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
         """Each ring's nearest slice, and how far in mm its farthest point is from that slice's plane."""

@@ -1,0 +1,36 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from OncoDLLib.core.errors import OncoDLError
+
+PATH_HELP = "A DICOM folder, zip or DICOMDIR, or a NIfTI, NRRD or MHA file."
+
+ImagePath = Annotated[Path, typer.Argument(metavar="PATH", help=PATH_HELP)]
+CohortPath = Annotated[Path, typer.Argument(metavar="PATH", help="DICOM of any number of patients.")]
+OutFolder = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write into.")]
+SeriesOption = Annotated[str | None, typer.Option(help="A series' UID, number, description or modality.")]
+ModalityOption = Annotated[str | None, typer.Option(metavar="CT|MR|PT", help="What an image file shows.")]
+ProtocolOption = Annotated[str, typer.Option(help="Which structures to make.")]
+ModelOption = Annotated[str | None, typer.Option(help="A shipped model's name, or a bundle's folder.")]
+DeviceOption = Annotated[str, typer.Option(metavar="auto|cuda|mps|cpu", help="Where the model runs.")]
+FormatOption = Annotated[str, typer.Option("--format", metavar="rtstruct|nifti|seg.nrrd|seg", help="What to write.")]
+AddToOption = Annotated[
+    Path | None, typer.Option(metavar="RTSTRUCT", help="Write a copy of this set, with ours added.")
+]
+KeyholesOption = Annotated[
+    bool, typer.Option("--keyholes", help="Join holes to their outlines instead of nesting them.")
+]
+RegistrationOption = Annotated[Path | None, typer.Option(metavar="REG", help="A REG object that you have looked at.")]
+WorkersOption = Annotated[int | None, typer.Option(min=1, help="How many local processes.")]
+SchedulerOption = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
+SuvOption = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="A PET value, such as weight_kg=70.")]
+
+
+def suv_values(written: list[str] | None) -> dict[str, str]:
+    if malformed := [one for one in written or [] if "=" not in one]:
+        raise OncoDLError(f"Write --suv {malformed[0]} as NAME=VALUE, such as weight_kg=70.")
+    return {name.strip().lower(): value for name, _, value in (one.partition("=") for one in written or [])}

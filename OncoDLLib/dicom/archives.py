@@ -1,0 +1,48 @@
+"""DICOM in a zip file."""
+
+import tempfile
+import zipfile
+import zlib
+from functools import cache
+from pathlib import Path
+from shutil import copyfileobj
+
+from OncoDLLib.core.errors import OncoDLError
+from OncoDLLib.core.files import data_folder, safe_name
+
+MAX_UNPACKED_BYTES, MAX_MEMBERS = 16 * 1024**3, 50_000
+# Images shrink two- to fivefold. Only a blank phantom shrinks far more, and it is small.
+MAX_EXPANSION, _ANY_EXPANSION_UP_TO_BYTES = 100, 512 * 1024**2
+
+
+@cache
+def _scratch(parent: Path) -> tempfile.TemporaryDirectory[str]:
+    """Removed when the process ends. It is not in the system's temporary folder, since it holds patient data."""
+    parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return tempfile.TemporaryDirectory(dir=parent)
+
+
+def unpack(path: Path) -> Path:
+    """A private folder with the archive's files. A zip inside it is not opened."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = [member for member in archive.infolist() if not member.is_dir()]
+            size = sum(member.file_size for member in members)  # zipfile never reads past a member's stated size
+            allowed = min(MAX_UNPACKED_BYTES, max(_ANY_EXPANSION_UP_TO_BYTES, MAX_EXPANSION * path.stat().st_size))
+            if len(members) > MAX_MEMBERS or size > allowed:
+                raise OncoDLError(
+                    f"{path.name} would unpack to {len(members):,} files and {size / 1e9:.1f} GB, which is past the "
+                    "limit. Unpack it yourself if you trust it."
+                )
+            folder = Path(tempfile.mkdtemp(dir=_scratch(data_folder() / "unzipped").name))
+            for number, member in enumerate(members):
+                parent, _, name = member.filename.rpartition("/")
+                target = folder / safe_name(parent) / f"{'.' * name.startswith('.')}{number}-{safe_name(name)}"
+                target.parent.mkdir(exist_ok=True)
+                with archive.open(member) as packed, target.open("xb") as file:
+                    copyfileobj(packed, file)
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise OncoDLError(
+            f"{path.name} is damaged, encrypted or not a zip file. Unpack it with another program."
+        ) from error
+    return folder

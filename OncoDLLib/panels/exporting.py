@@ -1,0 +1,86 @@
+"""The export's part of the workspace."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from OncoDLLib.core.files import data_folder
+from OncoDLLib.core.progress import Progress
+from OncoDLLib.workflow.export import ExportOptions, Receipt, export_registration
+from OncoDLLib.workflow.settings import Settings
+
+if TYPE_CHECKING:
+    from OncoDLLib.panels.workspace import Workspace
+
+
+class Exporting:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+
+    def export(self, folder: Path, options: ExportOptions | None = None) -> None:
+        if review := self._workspace.review:
+            self._start("Exporting", lambda _: review.export(folder, _for_this_site(options)))
+
+    def send(self, destination: str, options: ExportOptions, *, with_images: bool) -> None:
+        if review := self._workspace.review:
+            images = list(review.image.source.paths) * with_images
+            self._start(
+                "Sending",
+                lambda progress: self._sent(
+                    review.export(_outbox(), _for_this_site(options)), images, destination, progress
+                ),
+            )
+
+    def export_registration(self, folder: Path | None, destination: str | None) -> None:
+        review, fusion = self._workspace.review, self._workspace.fusing.fusion
+
+        def work(progress: Progress) -> Receipt:
+            assert review and fusion
+            receipt = export_registration(review.image, fusion, folder or _outbox())
+            return self._sent(receipt, [], destination, progress) if destination else receipt
+
+        self._start("Exporting", work)
+
+    def echo(self, destination: str) -> None:
+        def work(_: Progress) -> str:
+            from OncoDLLib.dicom import network
+
+            settings = Settings.of_this_site()
+            network.echo(settings.destination(destination), settings.ae_title)
+            return f"{settings.destination(destination)} answers."
+
+        self._workspace.start("Testing the connection", work, self._workspace.tell)
+
+    def _sent(self, receipt: Receipt, images: list[Path], destination: str, progress: Progress) -> Receipt:
+        from OncoDLLib.workflow.sending import send_files
+
+        assert self._workspace.review
+        case = self._workspace.review.case
+        sent = send_files([*images, *receipt.files], destination, Settings.of_this_site(), progress=progress)
+        case.save(case.record, "send", files=[str(path) for path in receipt.files], receipt=list(sent.notes))
+        return replace(receipt, source="\n".join([*sent.notes, receipt.source]))
+
+    def _start(self, step: str, work: Callable[[Progress], Receipt]) -> None:
+        if review := self._workspace.review:
+            self._workspace.receipt = None
+            self._workspace.start(
+                step, work, lambda receipt: self._done(receipt, review.masks is masks), can_cancel=False
+            )
+            masks = review.masks
+
+    def _done(self, receipt: Receipt, is_unchanged: bool) -> None:
+        if not is_unchanged:
+            receipt.notes.insert(0, "You edited a structure during the export. The file holds it as it was accepted.")
+        self._workspace.receipt = receipt
+
+
+def _for_this_site(options: ExportOptions | None) -> ExportOptions:
+    return replace(options or ExportOptions(), keyholes=Settings.of_this_site().keyholes)
+
+
+def _outbox() -> Path:
+    """A copy of everything that is sent stays here."""
+    return data_folder() / "sent"

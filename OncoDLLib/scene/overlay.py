@@ -1,0 +1,67 @@
+"""A second image over the first, blended or as a checkerboard."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from vtkmodules.util.numpy_support import vtk_to_numpy
+
+from OncoDLLib.core.regular_view import RegularView
+from OncoDLLib.core.windows import Window, windows_for
+from OncoDLLib.scene import slice_views
+from OncoDLLib.scene.arrays import add_volume_node, remove_node, set_window
+from OncoDLLib.workflow.fusion import Fusion
+
+_COLOURS = {"PT": "vtkMRMLPETProceduralColorNodePET-Heat", "NM": "vtkMRMLPETProceduralColorNodePET-Heat"}
+_DOSE_COLOURS = "vtkMRMLColorTableNodeReverseRainbow"
+_SQUARE_MM = 30
+_FAINTEST_SHOWN = 0.05  # of the window, for uptake and dose
+
+
+class Overlay:
+    def __init__(self, scene: Any, fusion: Fusion) -> None:
+        self._scene, moved = scene, fusion.volume
+        self._volume = RegularView(moved.grid).image(moved)
+        self._is_anatomy = moved.modality in ("CT", "MR")
+        self._see_through = float(self._volume.voxels.min()) - 1
+        self._is_checkered = False
+        shown = replace(self._volume, voxels=self._volume.voxels.astype(np.float32))  # room for the see-through value
+        self.node = add_volume_node(scene, shown, f"OncoDL overlay {moved.modality}")
+        self.node.SetSaveWithScene(False)
+        self.node.CreateDefaultDisplayNodes()
+        self.node.GetDisplayNode().SetSaveWithScene(False)
+        if not self._is_anatomy:
+            self.node.GetDisplayNode().SetAndObserveColorNodeID(_COLOURS.get(moved.modality, _DOSE_COLOURS))
+        self.windows = windows_for(moved, is_suv=fusion.overlay.suv is not None)
+        self.set_window(next(iter(self.windows.values())))
+
+    def close(self) -> None:
+        for composite in slice_views.composite_nodes(self._scene):
+            composite.SetForegroundVolumeID(None)
+        if not self._scene.IsClosing():
+            remove_node(self._scene, self.node)
+
+    def set_window(self, window: Window) -> None:
+        set_window(self.node, window)
+        display = self.node.GetDisplayNode()
+        display.SetApplyThreshold(True)
+        lowest = self._see_through + 0.5 if self._is_anatomy else _FAINTEST_SHOWN * window.width
+        display.SetThreshold(lowest, float(self._volume.voxels.max()) + 1)
+
+    def show(self, opacity: float, *, checkered: bool) -> None:
+        if checkered != self._is_checkered:
+            self._is_checkered, grid = checkered, self._volume.grid
+            voxels = vtk_to_numpy(self.node.GetImageData().GetPointData().GetScalars()).reshape(grid.shape)
+            voxels[:] = self._volume.voxels
+            if checkered:
+                k, j, i = (
+                    np.arange(size) * mm // _SQUARE_MM % 2 == 1
+                    for size, mm in zip(grid.shape, grid.spacing_mm, strict=True)
+                )
+                voxels[k[:, None, None] ^ j[:, None] ^ i] = self._see_through
+            self.node.GetDisplayNode().SetInterpolate(not checkered)  # or each square would have a dark rim
+            self.node.GetImageData().GetPointData().GetScalars().Modified()
+            self.node.GetImageData().Modified()
+        for composite in slice_views.composite_nodes(self._scene):
+            composite.SetForegroundVolumeID(self.node.GetID())
+            composite.SetForegroundOpacity(1.0 if checkered else opacity)

@@ -1,0 +1,47 @@
+"""A site's settings: settings.toml in the data folder."""
+
+from __future__ import annotations
+
+import re
+import tomllib
+
+from pydantic import Field, ValidationError
+
+from OncoDLLib.core.errors import OncoDLError
+from OncoDLLib.core.files import data_folder
+from OncoDLLib.core.record import Record, problems_in
+from OncoDLLib.dicom.peers import AeTitle, Destination, ListenSettings
+
+SETTINGS_NAME = "settings.toml"
+
+
+class Settings(Record):
+    ae_title: AeTitle = "ONCODL"
+    keyholes: bool = False
+    destinations: dict[str, Destination] = Field(default_factory=dict)
+    listen: ListenSettings = ListenSettings()
+
+    @classmethod
+    def of_this_site(cls) -> Settings:
+        path = data_folder() / SETTINGS_NAME
+        try:
+            return cls.model_validate(tomllib.loads(path.read_text("utf-8-sig")) if path.exists() else {})
+        except ValidationError as error:
+            raise OncoDLError(f"{path} is not valid: {problems_in(error)}.") from error
+        except (tomllib.TOMLDecodeError, UnicodeError) as error:
+            raise OncoDLError(f"{path} is not TOML in UTF-8: {error}.") from error
+
+    def destination(self, name: str) -> Destination:
+        """A named destination, or one written as AE_TITLE@host:port."""
+        if named := [one for key, one in self.destinations.items() if key.casefold() == name.casefold()]:
+            return self.destinations.get(name, named[0])
+        if written := re.fullmatch(r"(?P<ae_title>.+)@(?P<host>.+):(?P<port>\d+)", name):
+            try:
+                return Destination.model_validate(written.groupdict())
+            except ValidationError as error:
+                raise OncoDLError(f"{name} is not a destination: {problems_in(error)}.") from error
+        known = ", ".join(self.destinations) or "none yet"
+        raise OncoDLError(
+            f"There is no destination {name!r}. Give AE_TITLE@host:port, "
+            f"or a name from {data_folder() / SETTINGS_NAME} ({known})."
+        )
