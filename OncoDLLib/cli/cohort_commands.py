@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -34,7 +35,7 @@ def index(
 
     database = database or data_folder() / "index.sqlite"
     with closing(Index(database)) as found, progress_bar() as progress:
-        changes = found.update(path, progress, apart_from=sort_into)
+        changes = found.update(path, progress, apart_from=sort_into, processes=min(os.cpu_count() or 1, 8))
         rows, roi_names = found.files(path), found.roi_names(path)
         if sort_into:
             from OncoDLLib.workflow import cohort

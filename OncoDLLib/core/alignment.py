@@ -8,6 +8,7 @@ from contextlib import suppress
 import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
+from scipy.spatial.transform import Rotation
 
 from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.grid import Grid
@@ -18,7 +19,7 @@ from OncoDLLib.core.volume import Volume
 
 _CT_RANGE_HU = (-400, 600)
 _SURROUND_MM = 15
-_SLIDE_MM = 30
+_SLIDE_MM, _TURN_DEGREES = 30, 12
 _STARTS_REFINED = 4
 _LEAST_OVERLAP = 0.4
 # Voxels along the smaller body's mean side, and how many of them are sampled.
@@ -41,7 +42,9 @@ def align(moving: Volume, fixed: Volume, progress: Progress = no_progress) -> Ri
         found = [rigid for rigid in map(search.refined, starts) if _overlap(small, large, rigid) >= _LEAST_OVERLAP]
         if not found:
             raise OncoDLError("The images could not be registered. Check that they show the same part of the patient.")
-        starts = [min(found, key=search.cost)]
+        starts = [best := min(found, key=search.cost)]
+        if level == 0:  # a round body has shallow minima in rotation, which a coarse image cannot rank
+            starts += sorted((search.refined(turned) for turned in _turned(best, small)), key=search.cost)[:2]
     return starts[0] if small is bodies[0] else starts[0].inverse()
 
 
@@ -92,7 +95,7 @@ class _Search:
         method.MetricUseMovingImageGradientFilterOff()
         method.SetInterpolator(sitk.sitkLinear)
         method.SetOptimizerAsRegularStepGradientDescent(
-            voxel_mm, voxel_mm / 60, 80, 0.6, gradientMagnitudeTolerance=1e-9
+            voxel_mm, voxel_mm / 60, 100, 0.75, gradientMagnitudeTolerance=1e-9
         )
         # A step then turns the body about as far as it shifts it.
         method.SetOptimizerScales([float(small.points_mm.var(0).sum())] * 3 + [1.0] * 3)
@@ -134,6 +137,12 @@ def _starts(small: _Body, large: _Body) -> Iterator[Rigid]:
     for level_mm in np.arange(levels_mm.max() - _SLIDE_MM, levels_mm.min(), -_SLIDE_MM):
         if len(nearby := large.points_mm[np.abs(levels_mm - level_mm) < half_length_mm]):
             yield Rigid.of(np.eye(3), np.array([*np.median(nearby[:, :2], axis=0), level_mm]) - centre_mm)
+
+
+def _turned(rigid: Rigid, body: _Body) -> Iterator[Rigid]:
+    centre_mm = body.points_mm.mean(0)
+    for rotation in Rotation.from_rotvec(np.vstack([np.eye(3), -np.eye(3)]) * _TURN_DEGREES, degrees=True).as_matrix():
+        yield Rigid.of(rotation, centre_mm - rotation @ centre_mm).then(rigid)
 
 
 def _overlap(small: _Body, large: _Body, rigid: Rigid) -> float:

@@ -67,12 +67,16 @@ def code(dataset: Dataset, keyword: str) -> str:
     This skips pydicom's conversion, which is most of the cost of reading a series and which
     puts malformed values, identifiers among them, into warnings.
     """
+    written = _as_written(dataset, keyword)
+    return text(dataset, keyword) if written is None else written.decode("latin-1").strip(" \0")
+
+
+def _as_written(dataset: Dataset, keyword: str) -> bytes | None:
+    """None if the value has to go through pydicom."""
     element = dataset.get_item(tag_of(keyword), keep_deferred=True)
     if element is None:
-        return ""
-    if isinstance(element, RawDataElement) and element.value is not None and keyword not in _BINARY_KEYWORDS:
-        return element.value.decode("latin-1").strip(" \0")
-    return text(dataset, keyword)
+        return b""
+    return element.value if isinstance(element, RawDataElement) and keyword not in _BINARY_KEYWORDS else None
 
 
 def private_code(dataset: Dataset, tag: int) -> str:
@@ -82,9 +86,11 @@ def private_code(dataset: Dataset, tag: int) -> str:
 
 def text(dataset: Dataset, keyword: str) -> str:
     """A value in the file's character set, or ""."""
-    if keyword not in dataset or dataset[keyword].is_empty:
+    written = _as_written(dataset, keyword)
+    if written is not None and written.isascii() and b"\x1b" not in written:  # an escape changes the character set
+        return written.decode().strip(" \0")
+    if (element := dataset[keyword]).is_empty:
         return ""
-    element = dataset[keyword]
     return "\\".join(map(str, element.value)) if element.VM > 1 else str(element.value).strip()
 
 

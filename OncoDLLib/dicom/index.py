@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import sqlite3
 import warnings
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Generator, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,8 +46,10 @@ CREATE VIEW patients AS
 PRAGMA user_version = {_VERSION};
 COMMIT;
 """
-_FILES_A_COMMIT = 2000
+_FILES_A_COMMIT, _FEWEST_FILES_FOR_PROCESSES = 2000, 1000
 _FIRST_TAG_NOT_NEEDED = 0x00210000
+
+_Entry = tuple[str, list[str], list[tuple[str, str]], list[str]]  # problem, column values, links, ROI names
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,9 @@ class Index:
     def close(self) -> None:
         self.database.close()
 
-    def update(self, folder: Path, progress: Progress = no_progress, *, apart_from: Path | None = None) -> Changes:
+    def update(
+        self, folder: Path, progress: Progress = no_progress, *, apart_from: Path | None = None, processes: int = 1
+    ) -> Changes:
         """Read the files that are new or changed, and forget those that are gone."""
         if not folder.is_dir():
             raise OncoDLError(f"{folder} is not a folder.")
@@ -86,10 +91,10 @@ class Index:
         known = {path: (size, mtime_ns) for path, size, mtime_ns in self.database.execute(query, _span(folder))}
         outdated = [path for path, stat in known.items() if on_disk.get(path) != stat]
         unread = [path for path, stat in on_disk.items() if known.get(path) != stat]
-        with self.database, warnings.catch_warnings(action="ignore"):  # pydicom's warnings quote header values
+        with self.database, closing(_read_all(unread, processes)) as entries:
             self.database.executemany("DELETE FROM files WHERE path = ?", zip(outdated))
-            for done, path in enumerate(unread, 1):
-                self._add(path, *on_disk[path])
+            for done, (path, entry) in enumerate(zip(unread, entries, strict=True), 1):
+                self._add(path, on_disk[path], entry)
                 if done % 100 == 0:
                     progress(done / len(unread), "Indexing")
                 if done % _FILES_A_COMMIT == 0:
@@ -105,12 +110,9 @@ class Index:
         query = "SELECT DISTINCT name FROM rois WHERE path >= ? AND path < ? ORDER BY name"
         return [row[0] for row in self.database.execute(query, _span(folder))]
 
-    def _add(self, path: str, size: int, mtime_ns: int) -> None:
-        try:
-            problem, values, links, rois = _read(Path(path))
-        except Exception:  # pydicom raises many types on damaged files
-            problem, values, links, rois = DAMAGED, [], [], []
-        row = [path, size, mtime_ns, problem, *(values or [""] * (len(_CODES) + len(_TEXTS)))]
+    def _add(self, path: str, stat: tuple[int, int], entry: _Entry) -> None:
+        problem, values, links, rois = entry
+        row = [path, *stat, problem, *(values or [""] * (len(_CODES) + len(_TEXTS)))]
         self.database.execute(f"INSERT INTO files VALUES ({', '.join('?' * len(row))})", row)
         self.database.executemany("INSERT INTO links VALUES (?, ?, ?)", [(path, *link) for link in links])
         self.database.executemany("INSERT INTO rois VALUES (?, ?)", [(path, name) for name in rois])
@@ -156,7 +158,26 @@ def _is_past_what_is_needed(tag: int, vr: str | None, length: int) -> bool:
     return int(tag) >= _FIRST_TAG_NOT_NEEDED
 
 
-def _read(path: Path) -> tuple[str, list[str], list[tuple[str, str]], list[str]]:
+def _read_all(paths: list[str], processes: int) -> Generator[_Entry]:
+    if processes == 1 or len(paths) < _FEWEST_FILES_FOR_PROCESSES:
+        yield from map(_read_quietly, paths)
+        return
+    pool = ProcessPoolExecutor(processes)
+    try:
+        yield from pool.map(_read_quietly, paths, chunksize=64)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _read_quietly(path: str) -> _Entry:
+    with warnings.catch_warnings(action="ignore"):  # pydicom's warnings quote header values
+        try:
+            return _read(Path(path))
+        except Exception:  # pydicom raises many types on damaged files
+            return DAMAGED, [], [], []
+
+
+def _read(path: Path) -> _Entry:
     header = read_header(path, _is_past_what_is_needed)
     if header is None:
         return reason_if_not_dicom(path), [], [], []

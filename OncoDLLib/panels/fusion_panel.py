@@ -23,7 +23,7 @@ class FusionPanel:
         self.opacity.setValue(round(100 * self._fusing.opacity))
         self.opacity.setToolTip("Blend")
         self.opacity.valueChanged.connect(self._display)
-        self.checkerboard = qt.QCheckBox("Squares", self.controls)
+        self.checkerboard = qt.QCheckBox("Checkerboard", self.controls)
         self.checkerboard.toggled.connect(self._display)
         self.window_choice = widgets.choice(self.controls, self._set_window)
         self.alignment = widgets.label(self.controls)

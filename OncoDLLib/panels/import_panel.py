@@ -14,8 +14,10 @@ class ImportPanel:
         self._sets: list[StructureSetFile] = []
         self._entries: list[tuple[StructureSetFile, int | None]] = []
         self.widget = qt.QWidget(parent)
-        self.choice = widgets.choice(self.widget, self._take_in)
-        widgets.column(self.widget).addWidget(self.choice)
+        self.choice = widgets.choice(self.widget)
+        self.import_button = widgets.button(self.widget, "Import", "file", self._take_in)
+        widgets.column(self.widget).addLayout(row := widgets.row(self.choice, self.import_button))
+        row.setStretch(0, 1)
 
     def refresh(self) -> None:
         review, fusion = self._workspace.review, self._workspace.fusing.fusion
@@ -30,11 +32,9 @@ class ImportPanel:
                 else f"    {found.roi_names[index]}"
                 for found, index in self._entries
             ]
-            widgets.set_choices(self.choice, ["Add an existing structure…", *titles])
+            widgets.set_choices(self.choice, titles)
         self.widget.setVisible(bool(sets))
         self.widget.setEnabled(self._workspace.job is None)
 
     def _take_in(self) -> None:
-        if (chosen := self.choice.property("currentIndex")) > 0:
-            widgets.set_chosen(self.choice, 0)
-            self._workspace.take_in(*self._entries[chosen - 1])
+        self._workspace.take_in(*self._entries[self.choice.property("currentIndex")])

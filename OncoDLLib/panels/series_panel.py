@@ -60,7 +60,7 @@ class SeriesPanel:
         self.fill_gaps.setChecked(workspace.fills_gaps)
 
     def _is_one_patient(self) -> bool:
-        return len({source.patient for source in self._listed}) == 1
+        return len({str(source.patient) for source in self._listed}) == 1
 
     def _open_folder(self) -> None:
         if folder := self._workspace.host.choose_folder("Open a patient's DICOM folder", None):

@@ -40,6 +40,9 @@ def _next_step(workspace: Workspace) -> str:
         return "Choose the image to contour." if len(workspace.sources) > 1 else "Open a head CT or a T1 MR."
     if workspace.fusing.fusion and not workspace.fusing.fusion.alignment.approved:
         return "Check the registration in every view, then approve it."
+    has_mr = any(source.modality == "MR" for source in workspace.fusing.candidates)
+    if not review.records and has_mr and not workspace.fusing.fusion and review.image.volume.modality == "CT":
+        return "Choose the T1 MR as the overlay to contour on it, or press Contour to use the CT."
     if not review.records:
         return "Check the patient, then press Contour."
     if review.names_in("proposed", "edited"):

@@ -16,6 +16,7 @@ class StructuresPanel:
     def __init__(self, workspace: Workspace, parent: Any) -> None:
         self._workspace = workspace
         self._listed: list[StructureRecord] = []
+        self._flags: list[str] = []
         self.widget, layout = widgets.section(parent, "3  Review")
         self.table = qt.QTableWidget(0, len(_HEADINGS), self.widget)
         self.table.setHorizontalHeaderLabels(_HEADINGS)
@@ -48,12 +49,12 @@ class StructuresPanel:
         if self._listed != list(records.values()):
             self._listed = list(records.values())
             self._fill_table()
-            widgets.show_lines(self.flags, review.flags if review else [])
+            self._flags = review.flags if review else []
         if workspace.selected in records:
             self.table.selectRow(list(records).index(workspace.selected))
         self.table.blockSignals(False)
         self.table.setVisible(bool(records))
-        self.flags.setVisible(bool(self.flags.property("text")))
+        widgets.show_lines(self.flags, [*(review.stale_flags(workspace.fusing.fusion) if review else []), *self._flags])
 
         is_idle = workspace.job is None
         state = records[workspace.selected].state if workspace.selected in records else None

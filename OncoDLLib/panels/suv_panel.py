@@ -16,7 +16,7 @@ class SuvPanel:
         self.used = widgets.label(self.widget)
         self.problem = widgets.label(self.widget, widgets.WARNING_STYLE)
         self.question = widgets.choice(self.widget)
-        widgets.set_choices(self.question, list(QUESTIONS))
+        widgets.set_choices(self.question, [name.replace("_", " ") for name in QUESTIONS])
         self.answer = qt.QLineEdit(self.widget)
         self.answer.returnPressed.connect(self._use_answer)
         self.use_button = widgets.button(self.widget, "Use", "accept", self._use_answer)
@@ -46,6 +46,5 @@ class SuvPanel:
 
     def _use_answer(self) -> None:
         if pet := self._pet():
-            self._workspace.enter_suv_value(
-                pet.source, self.question.property("currentText"), self.answer.property("text")
-            )
+            name = list(QUESTIONS)[self.question.property("currentIndex")]
+            self._workspace.enter_suv_value(pet.source, name, self.answer.property("text"))

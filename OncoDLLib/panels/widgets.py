@@ -57,6 +57,7 @@ def set_button(widget: Any, *, enabled: bool, is_next_step: bool = False) -> Non
 def choice(parent: Any, on_change: Callable[[], None] | None = None) -> Any:
     widget = qt.QComboBox(parent)
     widget.setSizeAdjustPolicy(qt.QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+    widget.setMinimumContentsLength(10)
     if on_change:
         # Not currentIndexChanged: Qt 5 overloads it, and PythonQt then needs a signature.
         widget.currentTextChanged.connect(on_change)

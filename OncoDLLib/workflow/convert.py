@@ -119,13 +119,10 @@ def _write(
 
 def _structures(rois: Sequence[Roi], grid: Grid, notes: list[str], names: RoiNames | None) -> Iterator[Structure]:
     for roi in rois:
-        try:
-            if len(roi.polygons):
-                yield Structure((names and names.match(roi.name)) or roi.name, roi.mask(grid))
-            elif not len(roi.points_mm):
-                notes.append(f"Left out: {roi.name} (no closed contours).")
-        except OncoDLError as error:
-            notes.append(f"Left out: {error}")
+        if len(roi.polygons):
+            yield Structure((names and names.match(roi.name)) or roi.name, roi.mask(grid))
+        elif not len(roi.points_mm):
+            notes.append(f"Left out: {roi.name} (no closed contours).")
 
 
 def _folder(out: Path, patient_id: str, modality: str, key: str) -> Path:

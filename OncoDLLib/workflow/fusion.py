@@ -43,6 +43,13 @@ class Fusion:
         """The overlay in the image's frame, for looking at."""
         return self.alignment.rigid.volume(self.overlay.volume)
 
+    def readout(self, point_mm: np.ndarray) -> str:
+        """The overlay's nearest voxel, with its unit."""
+        volume = self.overlay.volume
+        index = np.rint(volume.grid.to_index(self.alignment.rigid.inverse().points(point_mm))).astype(int)
+        is_inside = (index >= 0).all() and (index < volume.grid.shape).all()
+        return f"overlay {volume.voxels[tuple(index)]:.4g} {self.overlay.unit}" if is_inside else ""
+
     def approved_rigid(self) -> Rigid:
         if not self.alignment.approved:
             raise OncoDLError("The registration is not approved. Look at it in every view, then approve it.")

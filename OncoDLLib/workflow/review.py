@@ -172,6 +172,7 @@ class Review:
         return known
 
     def save_alignment(self, fusion: Fusion) -> None:
+        """What was made through an earlier registration of the same images must then be accepted again."""
         case, rigid, pair = (
             self.case.record,
             fusion.alignment.rigid,
@@ -185,7 +186,11 @@ class Review:
             origin=fusion.alignment.origin,
             approved=fusion.alignment.approved,
         )
+        records = self.records
+        for name in self._with_dependants(self._made_through_another_alignment(fusion)):
+            _reopen(records, name)
         update = {
+            "structures": self._all_structures(records),
             "images": case.images | {one.fingerprint: self._image_record(one) for one in (fusion.overlay, self.image)},
             "registrations": (
                 *(one for one in case.registrations if (one.moving_image, one.fixed_image) != pair),
@@ -193,6 +198,10 @@ class Review:
             ),
         }
         self.case.save(case.model_copy(update=update), "register", registration=record.model_dump(mode="json"))
+
+    def stale_flags(self, fusion: Fusion | None) -> list[str]:
+        names = self._made_through_another_alignment(fusion) if fusion else []
+        return [f"Made through a different registration than the one shown: {', '.join(names)}."] if names else []
 
     def suv_values(self, source: Source) -> dict[str, str]:
         """What the user has entered for a PET in place of its files' values."""
@@ -271,12 +280,22 @@ class Review:
         case, fingerprint, before = self.case.record, self.image.fingerprint, self.records
         update = {
             "images": {**case.images, fingerprint: self._image_record(self.image)},
-            "structures": (*(one for one in case.structures if one.image != fingerprint), *records.values()),
+            "structures": self._all_structures(records),
         }
         changed: JsonValue = {name: _summary(one) for name, one in records.items() if one != before.get(name)}
         self.masks = masks | self.masks  # the window may look meanwhile, and every record must have its mask
         self.case.save(case.model_copy(update=update), action, image=fingerprint, structures=changed, **details)
         self.masks = masks
+
+    def _all_structures(self, records: Records) -> tuple[StructureRecord, ...]:
+        elsewhere = (one for one in self.case.record.structures if one.image != self.image.fingerprint)
+        return (*elsewhere, *records.values())
+
+    def _made_through_another_alignment(self, fusion: Fusion) -> list[str]:
+        made_on = {name: one.model.drawn_on if one.model else one.spec.origin for name, one in self.records.items()}
+        return [
+            name for name, text in made_on.items() if fusion.overlay.source.summary in text and str(fusion) not in text
+        ]
 
     def _original_of(self, roi: Roi, structure_set: StructureSet) -> ImportedRoi:
         return ImportedRoi(

@@ -15,6 +15,7 @@ from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.progress import Progress, no_progress
 
 GREETING = b"oncodl worker "
+_PIPE_BYTES = 1 << 20  # Linux only; its default takes twice as long to pass an image
 
 
 class WorkerStoppedError(OncoDLError):
@@ -43,6 +44,7 @@ class Worker:
                 env=os.environ | ({"OMP_NUM_THREADS": str(self._threads)} if self._threads else {}),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
+                pipesize=_PIPE_BYTES,
                 creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
             )
         return self._process

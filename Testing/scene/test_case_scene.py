@@ -118,3 +118,10 @@ def test_slicer_reads_our_seg_nrrd(mrml, image, tmp_path, count):
     for structure in structures:
         segment_id = node.GetSegmentation().GetSegmentIdBySegmentName(structure.name)
         assert read_segment(node, segment_id, image.volume.grid).same_voxels(structure.mask)
+
+
+def test_slices_show_the_voxels_and_not_the_surface(tilted):
+    _, shown = tilted
+    shown.show_surfaces()
+    assert shown.drawn_node.GetSegmentation().ContainsRepresentation("Closed surface")
+    assert shown.drawn_node.GetDisplayNode().GetDisplayRepresentationName2D() == "Binary labelmap"

@@ -56,6 +56,13 @@ def test_a_rescan_reads_only_what_changed(cohort, tmp_path):
         Index(tmp_path / "other.sqlite")
 
 
+def test_several_processes_make_the_same_index(cohort, monkeypatch):
+    monkeypatch.setattr("OncoDLLib.dicom.index._FEWEST_FILES_FOR_PROCESSES", 0)
+    with closing(Index()) as one, closing(Index()) as two:
+        assert one.update(cohort) == two.update(cohort, processes=2)
+        assert list(map(tuple, one.files(cohort))) == list(map(tuple, two.files(cohort)))
+
+
 def test_the_index_holds_references_and_sorting_copies_everything_once(tmp_path):
     case = dicom_case("rt-eclipse-holes-reg")
     assert "Copied 121 files" in oncodl("index", case, "--sort-into", tmp_path / "tree")

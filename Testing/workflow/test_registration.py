@@ -119,7 +119,10 @@ def test_contours_on_another_series_land_on_the_ct_only_through_an_approved_regi
         review.save_alignment(fusion := Fusion(mr, Alignment(moved, COMPUTED, True)))
         review.take_in(found, found.rois, fusion)
     with Review(image) as review:
-        assert review.alignment_of(mr).approved
+        assert review.alignment_of(mr).approved and not review.stale_flags(fusion)
+        review.accept("GTV")
+        review.save_alignment(better := Fusion(mr, Alignment(IDENTITY, COMPUTED, True)))
+        assert review.records["GTV"].state == "proposed" and "GTV" in review.stale_flags(better)[0]
         assert (
             np.linalg.norm(
                 review.masks["GTV"].centroid_mm - moved.points(found.rois[0].mask(mr.volume.grid).centroid_mm)

@@ -46,7 +46,10 @@ class Roi:
     @cached_property
     def polygons(self) -> Polygons:
         """One ring for each closed contour."""
-        written = [coordinate_text(contour) for contour in self.closed_contours]
+        return Polygons(*self._coordinates([coordinate_text(contour) for contour in self.closed_contours]))
+
+    def _coordinates(self, written: list[bytes]) -> tuple[np.ndarray, np.ndarray]:
+        """All the points, and how many each contour has."""
         counts = np.array([one.count(b"\\") + 1 for one in written], int)
         try:
             values = np.loadtxt([b"\\".join(written).decode()], delimiter="\\", comments=None) if written else counts
@@ -54,7 +57,7 @@ class Roi:
             raise OncoDLError(f"A coordinate of {self.name!r} is not a number.") from error
         if (counts % 3).any() or values.size != counts.sum() or not (np.abs(values) < _FARTHEST_MM).all():
             raise OncoDLError(f"The coordinates of {self.name!r} are incomplete or out of range.")
-        return Polygons(values.reshape(-1, 3), counts // 3)
+        return values.reshape(-1, 3), counts // 3
 
     @property
     def frame_uid(self) -> str:
@@ -64,7 +67,7 @@ class Roi:
     def points_mm(self) -> np.ndarray:
         """Its POINT contours, such as an isocentre."""
         points = [contour for contour in self.contours if code(contour, "ContourGeometricType") == "POINT"]
-        return np.array([numbers(contour, "ContourData")[:3] for contour in points]).reshape(-1, 3)
+        return self._coordinates([coordinate_text(point) for point in points if coordinate_text(point)])[0]
 
     def mask(self, grid: Grid, to_grid: Rigid = IDENTITY) -> Mask:
         """The caller answers for the grid being in this ROI's frame of reference, or to_grid leading there."""

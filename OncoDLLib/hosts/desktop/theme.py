@@ -27,6 +27,8 @@ QToolBar::separator { background: #343d49; width: 1px; margin: 6px; }
 QToolButton { border: 1px solid transparent; border-radius: 4px; padding: 2px 5px; }
 QToolButton:hover { background: #2f3844; }
 QToolButton:checked { background: #1c3a5e; border-color: #4d8fe6; }
+QCheckBox::indicator { width: 13px; height: 13px; border: 1px solid #66717f; border-radius: 3px; }
+QCheckBox::indicator:checked { background: #3b86e8; border-color: #8fb4e0; }
 QScrollArea { border: 0; }
 QStatusBar { color: #a5b1bf; }
 QStatusBar::item { border: 0; }

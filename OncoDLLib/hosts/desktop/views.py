@@ -17,7 +17,6 @@ from vtkmodules.vtkRenderingUI import vtkGenericRenderWindowInteractor
 from OncoDLLib.core.volume import Volume
 from OncoDLLib.scene import slice_views
 from OncoDLLib.scene.case_scene import CaseScene
-from OncoDLLib.workflow.images import Image
 
 _WHEEL_NOTCH, _ZOOM_PER_NOTCH = 120, 1.2
 _OTHER_VIEWS_WAIT_MS = 200
@@ -104,14 +103,14 @@ class Pane:
 
 
 class ViewGrid(QWidget):
-    """Axial, coronal, sagittal and 3D. on_hover gets the text that describes the voxel under the cursor."""
+    """Axial, coronal, sagittal and 3D. on_hover gets the position under the cursor."""
 
-    def __init__(self, slicer_app: Any, on_hover: Callable[[str], None]) -> None:
+    def __init__(self, slicer_app: Any, on_hover: Callable[[np.ndarray | None], None]) -> None:
         super().__init__()
         self._on_hover = on_hover
         self._shown: CaseScene | None = None
         self._volume: Volume | None = None
-        self._wheel_turn, self._unit = 0, ""
+        self._wheel_turn = 0
         self._redrawing = _Redrawing(self)
         slicer_app.view_manager.register_factory(DirectViewFactory())
         definitions = {
@@ -135,9 +134,9 @@ class ViewGrid(QWidget):
         solid.view.set_orientation_marker(solid.node.OrientationMarkerTypeAxes, solid.node.OrientationMarkerSizeMedium)
         self._relabel()
 
-    def show_case(self, shown: CaseScene | None, image: Image | None) -> None:
-        self._shown, self._volume, self._unit = shown, image.volume if image else None, image.unit if image else ""
-        self._on_hover("")
+    def show_case(self, shown: CaseScene | None, volume: Volume | None) -> None:
+        self._shown, self._volume = shown, volume
+        self._on_hover(None)
         self._relabel()
         self.panes["3D"].view.fit_view_to_content()
         for pane in self.panes.values():
@@ -164,7 +163,7 @@ class ViewGrid(QWidget):
         if not (pane.is_slice and self._shown and self._volume):
             return False
         if kind == QEvent.Type.Leave:
-            self._on_hover("")
+            self._on_hover(None)
             return False
         if not event.modifiers() & Qt.KeyboardModifier.ShiftModifier:  # Shift moves the other views to the cursor
             self._redrawing.mouse_used(watched, is_dragging=bool(event.buttons()) or kind == QEvent.Type.Wheel)
@@ -178,14 +177,8 @@ class ViewGrid(QWidget):
                 slice_views.step_slices(pane.node, self._volume.grid, self._shown.view.grid, steps)
         scale, at = pane.widget.devicePixelRatioF(), event.position()
         point_mm = slice_views.position_mm(pane.node, at.x() * scale, (pane.widget.height() - at.y() - 1) * scale)
-        self._on_hover(self._describe(point_mm, self._shown, self._volume))
+        self._on_hover(point_mm)
         return bool(kind == QEvent.Type.Wheel)
-
-    def _describe(self, point_mm: np.ndarray, shown: CaseScene, volume: Volume) -> str:
-        index = shown.view.native_index(point_mm)
-        if index is None:
-            return ""
-        return f"{volume.voxels[index]:.5g} {self._unit}    LPS {', '.join(f'{mm:.1f}' for mm in point_mm)} mm"
 
     def _relabel(self, *_: object) -> None:
         for pane in self.panes.values():

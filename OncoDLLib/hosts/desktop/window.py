@@ -5,9 +5,11 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from qtpy.QtCore import Qt, QTimer
+import numpy as np
+from qtpy.QtCore import QEvent, Qt, QTimer
 from qtpy.QtWidgets import (
     QApplication,
+    QComboBox,
     QFileDialog,
     QGridLayout,
     QLabel,
@@ -53,7 +55,7 @@ class MainWindow(QMainWindow):
         self.hint, self.readout = (QLabel(self, textFormat=Qt.TextFormat.PlainText) for _ in range(2))
         self.statusBar().addWidget(self.hint, 1)
         self.statusBar().addPermanentWidget(self.readout)
-        self.views = ViewGrid(self.slicer_app, self.readout.setText)
+        self.views = ViewGrid(self.slicer_app, self._read_out)
         self.tools = ToolBar(self.slicer_app.segmentation_editor, self.hint.setText, self.views.toggle_enlarged)
         self.banner = PatientBanner(self.workspace, self)
 
@@ -75,6 +77,8 @@ class MainWindow(QMainWindow):
         scroller = QScrollArea(sidebar, widgetResizable=True)
         scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         scroller.setWidget(self.panel.widget)
+        for choice in sidebar.findChildren(QComboBox):
+            choice.installEventFilter(self)
         bar = scroller.verticalScrollBar()
         bar.rangeChanged.connect(lambda _, end: bar.setValue(end) if self.workspace.receipt else None)
         layout = QVBoxLayout(sidebar)
@@ -104,13 +108,29 @@ class MainWindow(QMainWindow):
     def attach_editor(self, shown: CaseScene | None) -> None:
         review = self.workspace.review
         self.tools.attach(shown)
-        self.views.show_case(shown, review.image if shown and review else None)
+        self.views.show_case(shown, review.image.volume if shown and review else None)
 
     def edit_segment(self, name: str | None) -> None:
         self.tools.edit_segment(name)
         review, selected = self.workspace.review, self.workspace.selected
         if name is None and review and selected:
             self.hint.setText(f"{selected} follows {review.records[selected].spec.recipe}. Edit those to change it.")
+
+    def _read_out(self, point_mm: np.ndarray | None) -> None:
+        review, shown, fusion = self.workspace.review, self.workspace.shown, self.workspace.fusing.fusion
+        if point_mm is None or not (review and shown):
+            self.readout.clear()
+            return
+        index = shown.view.native_index(point_mm)
+        value = f"{review.image.volume.voxels[index]:.5g} {review.image.unit}" if index else ""
+        position = f"LPS {', '.join(f'{mm:.1f}' for mm in point_mm)} mm"
+        self.readout.setText("    ".join(filter(None, [value, fusion.readout(point_mm) if fusion else "", position])))
+
+    def eventFilter(self, watched: Any, event: Any) -> bool:
+        """Scrolling the sidebar must not change the series, or the destination, that passes under the mouse."""
+        if event.type() == QEvent.Type.Wheel:
+            event.ignore()
+        return bool(event.type() == QEvent.Type.Wheel)
 
     def dragEnterEvent(self, event: Any) -> None:
         urls = event.mimeData().urls()

@@ -62,7 +62,14 @@ def test_a_pet_overlay_shows_its_suv_rule_and_its_contour_lands_on_the_ct(window
     choose(window, window.panel.fusion.choice, "PT")
     assert "stored as SUV" in window.panel.suv.used.text() and not window.panel.fusion.approve_button.isVisible()
     choose(window, window.panel.imports.choice, "GTV_Mass_PET")
+    click(window.panel.imports.import_button)
+    settle(window.workspace)
     assert window.workspace.review.masks["GTV_Mass_PET"].volume_ml == pytest.approx(53, rel=0.02)
+    axial = window.views.panes["Axial"]
+    mouse.send_mouse(
+        axial, "MouseMove", mouse.pixel_of(axial, window.workspace.review.masks["GTV_Mass_PET"].centroid_mm)
+    )
+    assert " HU " in window.readout.text() and " SUV " in window.readout.text()
     red, _, blue = np.moveaxis(mouse.screen(window.views.panes["Axial"]), -1, 0)
     assert (red > blue + 40).mean() > 0.02
 
@@ -86,6 +93,8 @@ def test_a_dose_over_a_whole_imported_set(window, mouse):
     mouse.drop(window, dicom_case("rt-prostate-uneven-ihero"))
     choose(window, window.panel.fusion.choice, "RTDOSE")
     choose(window, window.panel.imports.choice, "All of")
+    click(window.panel.imports.import_button)
+    settle(window.workspace)
     review = window.workspace.review
     assert len(review.names_in("proposed")) == 9 and window.workspace.error == ""
     start_mm, before = review.masks["Prostate"].inner_point_mm, dict(review.masks)

@@ -1,6 +1,7 @@
 import importlib.metadata
 import importlib.util
 import shutil
+import subprocess
 import tomllib
 import types
 
@@ -178,6 +179,23 @@ def test_packages_are_installed_only_on_request_and_replace_nothing(application,
     settle(workspace)
     workspace.contour()
     assert packaging.missing == {"torch"} and workspace.job is None
+
+
+def test_a_failed_download_is_reported_and_can_be_tried_again(application, monkeypatch):
+    import slicer
+
+    def fail(*_, **__):
+        raise subprocess.CalledProcessError(1, "pip")
+
+    application.packaging.missing, shown = {"pydantic"}, []
+    application.open_module()
+    with monkeypatch.context() as broken:
+        broken.setattr(application.packaging, "pip_ensure", fail)
+        broken.setattr(slicer.util, "errorDisplay", shown.append, raising=False)
+        click(application.widget.install_button)
+    assert "could not install" in shown[0] and application.widget.host is None
+    click(application.widget.install_button)
+    assert application.widget.host
 
 
 def test_it_asks_for_every_dependency_that_slicer_lacks(application):
