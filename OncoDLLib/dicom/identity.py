@@ -12,6 +12,7 @@ from pydicom.uid import UID, ImplicitVRLittleEndian, generate_uid
 from pydicom.valuerep import format_number_as_ds
 
 from OncoDLLib import __version__
+from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.dicom.headers import code
 
 LATIN_1 = "ISO_IR 100"
@@ -74,5 +75,8 @@ def character_set_for(texts: Iterable[str], image: Dataset) -> list[str]:
 
 def file_contents(dataset: Dataset) -> bytes:
     file = io.BytesIO()
-    dataset.save_as(file, implicit_vr=True, little_endian=True, enforce_file_format=True)
+    try:
+        dataset.save_as(file, implicit_vr=True, little_endian=True, enforce_file_format=True)
+    except (TypeError, ValueError) as error:
+        raise OncoDLError("A value copied from the source files is not valid DICOM. Export them again.") from error
     return file.getvalue()

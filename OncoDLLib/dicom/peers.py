@@ -1,13 +1,21 @@
 """The other DICOM systems that a site talks to."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field, StringConstraints
+from pydantic import AfterValidator, Field, StringConstraints
 
 from OncoDLLib.core.record import Record
 
-AeTitle = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[ -\[\]-~]{1,16}$")]
+
+def _checked_ae_title(title: str) -> str:
+    if not re.fullmatch(r"[ -\[\]-~]{1,16}", title := title.strip()):
+        raise ValueError("an AE title is 1 to 16 ASCII characters, with no backslash")
+    return title
+
+
+AeTitle = Annotated[str, AfterValidator(_checked_ae_title)]
 
 
 class Tls(Record):

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import csv
 import re
+import unicodedata
+from collections.abc import Iterator
 from pathlib import Path
 
 from OncoDLLib.core.errors import OncoDLError
@@ -11,6 +13,8 @@ from OncoDLLib.core.files import data_folder
 from OncoDLLib.core.resources import RESOURCES
 
 TABLE_NAME = "roi_names.csv"
+_STANDARD_HEADING = re.compile(r"standard[\s_-]*name(?![a-z])", re.IGNORECASE)
+_NOTES_HEADING = re.compile(r"note|comment|remark", re.IGNORECASE)
 _SIDES = {"l": "L", "lt": "L", "lft": "L", "left": "L", "r": "R", "rt": "R", "rgt": "R", "right": "R"}
 
 
@@ -36,30 +40,43 @@ class RoiNames:
 
 def _keys(name: str) -> list[tuple[str, str]]:
     """The words run together as written, and in alphabetical order, each with the side."""
-    words = re.findall(r"[^\W_]+|[+]", re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=^[LR])(?=[A-Z][a-z])", " ", name).casefold())
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=^[LR])(?=[A-Z][a-z])", " ", unicodedata.normalize("NFKC", name))
+    words = re.findall(r"[^\W_]+|[+]", spaced.casefold())
     sides = "".join(_SIDES[word] for word in words if word in _SIDES)
     words = [word for word in words if word not in _SIDES]
     return [("".join(words), sides), ("".join(sorted(words)), sides)]
 
 
 def _read_table(path: Path) -> dict[tuple[str, str], str]:
-    """Each row is a standard name and then its other spellings. One ending in _L or _R stands for both sides."""
-    try:
-        lines = path.read_text("utf-8-sig").splitlines()
-    except UnicodeError as error:
-        raise OncoDLError(f"{path} is not UTF-8. Save it as CSV UTF-8.") from error
-    header = next((n for n, line in enumerate(lines) if re.match(r'[\s,;"]*standard[\s_"]', line.lower() + " ")), None)
-    if header is None:
-        raise OncoDLError(f"{path} has no header row. Its first column must be headed 'standard name'.")
+    """A standard name that ends in _L or _R stands for both sides."""
     table: dict[tuple[str, str], str] = {}
-    for row in csv.reader(lines[header + 1 :], delimiter=max(",;\t|", key=lines[header].count), skipinitialspace=True):
-        names = [cell.strip() for cell in row if cell.strip()]
-        is_paired = bool(names) and names[0].endswith(("_L", "_R"))
-        for spelling, stated_side in (key for name in names for key in _keys(name)):
+    for name, spellings in _rows(path):
+        is_paired = name.endswith(("_L", "_R"))
+        for spelling, stated_side in (key for one in (name, *spellings) for key in _keys(one)):
             for side in "LR" if is_paired else [stated_side]:
-                standard = names[0][:-1] + side if is_paired else names[0]
+                standard = name[:-1] + side if is_paired else name
                 if table.setdefault((spelling, side), standard) != standard:
                     raise OncoDLError(
                         f"In {path}, {spelling!r} stands for both {table[spelling, side]} and {standard}."
                     )
     return table
+
+
+def _rows(path: Path) -> Iterator[tuple[str, list[str]]]:
+    """Each standard name with its other spellings: every other column, but for one of notes."""
+    try:
+        lines = path.read_text("utf-8-sig").splitlines(keepends=True)
+    except UnicodeError as error:
+        raise OncoDLError(f"{path} is not UTF-8. Save it as CSV UTF-8.") from error
+    first = next((number for number, line in enumerate(lines) if _STANDARD_HEADING.search(line)), None)
+    if first is None:
+        raise OncoDLError(f"{path} has no column headed 'standard name'.")
+    headings, *rows = csv.reader(lines[first:], delimiter=max(",;\t|", key=lines[first].count), skipinitialspace=True)
+    name_column = next(column for column, heading in enumerate(headings) if _STANDARD_HEADING.search(heading))
+    notes = {column for column, heading in enumerate(headings) if _NOTES_HEADING.match(heading)}
+    for number, row in enumerate(rows, first + 2):
+        cells = {column: cell.strip() for column, cell in enumerate(row) if cell.strip() and column not in notes}
+        if name_column in cells:
+            yield cells.pop(name_column), list(cells.values())
+        elif cells:
+            raise OncoDLError(f"Row {number} of {path} has no standard name.")

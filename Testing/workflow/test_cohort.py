@@ -175,6 +175,7 @@ def test_names_match_tg263_and_nothing_more(name, standard):
     "table",
     [
         "standard name,other\nEye_L,Auge\n",
+        "other,notes,standard_name\nAuge,checked,Eye_L\nHirn,checked,Brain\n",
         "\ufeffOur names;;\r\n\r\nStandard Name;Other;\r\n;;\r\nEye_L ; Auge ;\r\n",
         '"STANDARD NAME"\t"other"\n"Eye_L"\t"AUGE"\n',
     ],

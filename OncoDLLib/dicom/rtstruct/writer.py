@@ -116,8 +116,11 @@ def _as_copy(base: StructureSet, series: Series, encoder: ContourEncoder, notes:
     for keyword in identity.COPIED_FROM_IMAGES:
         if keyword in old and text(old, keyword) != text(series.header, keyword):
             notes.append(f"Repaired: {keyword} of {base.label!r} differed from the images', and is now theirs.")
-    for item in _items(old):
-        item.pop("SpecificCharacterSet", None)  # all text is decoded by now, and is written in one character set
+    try:
+        for item in _items(old):
+            item.pop("SpecificCharacterSet", None)  # all text is decoded by now, and is written in one character set
+    except Exception as error:  # pydicom raises many types on damaged files
+        raise OncoDLError(f"The structure set {base.label!r} is damaged, so it cannot be copied.") from error
     for roi in base.rois:
         slices, offsets_mm = roi.polygons.nearest_slices(series.grid)
         for contour, k, offset_mm in zip(roi.closed_contours, slices, offsets_mm, strict=True):
