@@ -89,6 +89,8 @@ def _export_rtstruct(
 ) -> Receipt:
     add_to = options.add_to
     base = read_structure_set(add_to) if add_to else None
+    if base and base.label == UNREVIEWED_LABEL:  # adding to it reviews nothing that was in it
+        label = UNREVIEWED_LABEL
     inherited = {roi.number: (roi.name, roi.polygons.points_mm) for roi in base.rois} if base else {}
     encoded = encode_structure_set(series, structures, label, base, keyholes=options.keyholes)
 

@@ -49,10 +49,13 @@ class StructureSpec(Record):
     roi_type: str = "ORGAN"
     recipe: Recipe | None = None
     origin: str = ""  # where an imported structure came from
+    note: str = ""  # the description that it came with, which may name a model and its limits
 
     def structure(self, mask: Mask, model: ModelUse | None, *, edited: bool) -> Structure:
         sentences = [f"Derived from {self.recipe}."] if self.recipe else []
-        sentences += [f"Imported from {self.origin}{', then edited' * edited}."] if self.origin else []
+        sentences += (
+            [f"Imported from {self.origin}{', then edited' * edited}. {self.note}".strip()] if self.origin else []
+        )
         if model is None:
             return Structure(self.name, mask, self.colour, self.roi_type, "MANUAL", " ".join(sentences))
         sentences += [f"Model: {model.title} ({model.checksum[:12]}){', then edited' * edited}.", model.main_limit]

@@ -150,7 +150,13 @@ class Review:
                 stored = self.case.add_mask(masks[name])
                 records[name] = StructureRecord(
                     image=self.image.fingerprint,
-                    spec=StructureSpec(name=name, colour=roi.colour, roi_type=roi.roi_type or "ORGAN", origin=origin),
+                    spec=StructureSpec(
+                        name=name,
+                        colour=roi.colour,
+                        roi_type=roi.roi_type or "ORGAN",
+                        origin=origin,
+                        note=roi.description,
+                    ),
                     state="proposed",
                     mask=stored,
                     first_mask=stored,

@@ -37,6 +37,6 @@ def transfer_structures(
             continue
         if mask.touches_the_edge:
             notes.append(f"{roi.name} reaches the edge of the image, and may be cut off.")
-        description = f"Imported from the structure set {structure_set.label!r}{origin}."
+        description = f"Imported from the structure set {structure_set.label!r}{origin}. {roi.description}".strip()
         structures.append(Structure(roi.name, mask, roi.colour, roi.roi_type or "ORGAN", description=description))
     return structures, notes

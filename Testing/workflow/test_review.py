@@ -13,10 +13,12 @@ from OncoDLLib.contours.margins import expand
 from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.mask import Mask
 from OncoDLLib.dicom.rtstruct import contour_encoding
+from OncoDLLib.dicom.rtstruct.reader import read_structure_set
+from OncoDLLib.workflow.export import ExportOptions, export_structures
 from OncoDLLib.workflow.images import open_image
 from OncoDLLib.workflow.review import Review
 from Testing.support.data import ROOT
-from Testing.support.geometry import axial_grid, ball, phantom, tilted_uneven_grid
+from Testing.support.geometry import axial_grid, ball, phantom, tilted_uneven_grid, two_balls
 
 LEFT, RIGHT, BOTH, ZONE = "Hippocampus_L", "Hippocampus_R", "Hippocampi", "Hippocampi_PRV05"
 
@@ -78,6 +80,18 @@ def test_only_accepted_structures_are_exported_with_their_provenance(review, tmp
     )
     assert (dataset.ApprovalStatus, dataset.StructureSetLabel) == ("UNAPPROVED", "OncoDL reviewed")
     assert "Left out: Hippocampi (rejected)." in receipt.notes and again.files != receipt.files
+
+
+def test_an_unreviewed_set_keeps_its_label_in_a_copy_and_its_limits_when_imported(review, tmp_path):
+    structures = two_balls(axial_grid()).structures
+    (unreviewed,) = export_structures(review.image, structures, tmp_path, reviewed=False).files
+    review.accept(LEFT)
+    assert (
+        read_structure_set(review.export(tmp_path, ExportOptions(add_to=unreviewed)).files[0]).label == "AI UNREVIEWED"
+    )
+    found = read_structure_set(unreviewed)
+    review.accept(*review.take_in(found, found.rois[3:]))
+    assert "Two balls." in read_structure_set(review.export(tmp_path).files[0]).rois[1].description
 
 
 def test_an_export_that_reads_back_wrong_is_not_released(review, tmp_path, monkeypatch):

@@ -60,6 +60,10 @@ class Roi:
         return values.reshape(-1, 3), counts // 3
 
     @property
+    def description(self) -> str:
+        return text(self.definition, "ROIDescription")
+
+    @property
     def frame_uid(self) -> str:
         return code(self.definition, "ReferencedFrameOfReferenceUID")
 
