@@ -1,5 +1,7 @@
 """The oncodl command. Each command imports what it needs as it runs, so that --help is instant."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -28,6 +30,9 @@ def _without_command(
 
 
 def main() -> None:
+    # Loading torch makes many lasting objects, and searching them for cycles, then again at exit, is slow.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
         app(prog_name="oncodl")

@@ -13,9 +13,10 @@ from typing import Any
 import OncoDLLib
 from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.progress import Progress, no_progress
+from OncoDLLib.workflow import pipes
 
 GREETING = b"oncodl worker "
-_PIPE_BYTES = 1 << 20  # Linux only; its default takes twice as long to pass an image
+_PIPE_BYTES = 1 << 20  # Linux only; a larger pipe passes an image sooner
 
 
 class WorkerStoppedError(OncoDLError):
@@ -91,8 +92,7 @@ class Worker:
                 raise EOFError
             if line.startswith(GREETING):
                 self.pid = int(line.removeprefix(GREETING))
-        pickle.dump(request, process.stdin, protocol=5)
-        process.stdin.flush()
-        while (reply := pickle.load(process.stdout))[0] == "progress":
+        pipes.send(request, process.stdin)
+        while (reply := pipes.receive(process.stdout))[0] == "progress":
             progress(*reply[1])
         return reply

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import BinaryIO
 
 from OncoDLLib.core.errors import plain_message
+from OncoDLLib.workflow import pipes
 from OncoDLLib.workflow.worker import GREETING
 
 JOBS = {
@@ -27,15 +28,14 @@ def serve() -> None:
         with suppress(Exception):  # the first job meets the same error, and reports it
             importlib.import_module(JOBS[sys.argv[2]])
         while True:
-            job, arguments, options = pickle.load(requests)
+            job, arguments, options = pipes.receive(requests)
             _answer(job, arguments, options, replies)
     os._exit(0)
 
 
 def _answer(job: str, arguments: tuple[object, ...], options: dict[str, object], replies: BinaryIO) -> None:
     def send(kind: str, value: object) -> None:
-        pickle.dump((kind, value), replies, protocol=5)
-        replies.flush()
+        pipes.send((kind, value), replies)
 
     try:
         function = getattr(importlib.import_module(JOBS[job]), job)

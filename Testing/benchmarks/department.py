@@ -102,7 +102,7 @@ def _registration():
     ct = open_image(dicom_case("rt-headneck-ihero")).volume
     t1 = open_image(whole_head_scan()[0], modality="MR").volume
     pairs = {"Planning CT to itself": (ct, ct, IDENTITY), "T1 to itself": (t1, t1, IDENTITY)}
-    for case, title in (("rt-ct-mr-pet-reg-ihero", "IHE-RO phantom"), ("pet-ct-mr-sts002", "Cropped thigh")):
+    for case, title in (("rt-ct-mr-pet-reg-ihero", "IHE-RO phantom"), ("pet-ct-mr-sts002", "Sarcoma study")):
         fixed, *others = find_sources(dicom_case(case))[:3]
         for moving in others:
             pairs[f"{title}, {moving.modality} to CT"] = (

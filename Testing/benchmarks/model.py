@@ -33,8 +33,8 @@ def run(scratch, options):
     case = dicom_case("rt-headneck-ihero")
     volume, worker = open_image(case).volume, Worker()
     print(f"  Device: {contour(volume).model.device}")
-    compare("Planning CT, 142 slices, warm worker", {"OncoDL": lambda: worker.call("contour", volume)})
-    compare("The same through the API", {"OncoDL": lambda: contour(volume)})
+    both = {"Through the API": lambda: contour(volume), "In the worker": lambda: worker.call("contour", volume)}
+    compare("Planning CT, 142 slices, warm", both, rounds=15)
     thin = Grid.regular((850, 512, 512), volume.grid.origins_mm[0], volume.grid.mean_steps_mm * [[1 / 6], [1], [1]])
     large = Volume(np.repeat(volume.voxels, 6, axis=0)[:850], thin, "CT")
     compare("Its slices repeated to 850, warm worker", {"OncoDL": lambda: worker.call("contour", large)}, rounds=3)
