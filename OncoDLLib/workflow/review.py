@@ -299,9 +299,8 @@ class Review:
 
     def _made_through_another_alignment(self, fusion: Fusion) -> list[str]:
         made_on = {name: one.model.drawn_on if one.model else one.spec.origin for name, one in self.records.items()}
-        return [
-            name for name, text in made_on.items() if fusion.overlay.source.summary in text and str(fusion) not in text
-        ]
+        series = fusion.overlay.source.summary
+        return [name for name, text in made_on.items() if series in text and not text.endswith(str(fusion))]
 
     def _original_of(self, roi: Roi, structure_set: StructureSet) -> ImportedRoi:
         return ImportedRoi(
