@@ -6,7 +6,6 @@ from pathlib import Path
 from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.grid import Grid
 from OncoDLLib.core.image_files import image_suffix, read_image_file
-from OncoDLLib.core.rigid import Rigid
 from OncoDLLib.dicom.registration import RegistrationFile
 from OncoDLLib.dicom.rtstruct import faults
 from OncoDLLib.dicom.rtstruct.reader import Roi, read_structure_set
@@ -83,6 +82,6 @@ def _registration(found: RegistrationFile, contents: Contents) -> Iterator[str]:
     fixed_uid, *moving_uids = found.matrices
     named = {series.frame_uid: series.summary for series in reversed(contents.series)}
     for uid in moving_uids:
-        rigid = Rigid(found.matrices[uid]).then(Rigid(found.matrices[fixed_uid]).inverse())
+        rigid = found.between_frames(uid, fixed_uid)
         moving, fixed = (named.get(one, "images that are not here") for one in (uid, fixed_uid))
         yield f"    {Alignment(rigid, f'{moving} to {fixed}', approved=True)}"

@@ -19,12 +19,10 @@ _POLL_S = 0.5
 @commands.command()
 def echo(to: Annotated[str, typer.Argument(metavar="DESTINATION", help=_DESTINATION_HELP)]) -> None:
     """Check that a DICOM destination answers."""
-    from OncoDLLib.dicom import network
+    from OncoDLLib.workflow.sending import check_connection
     from OncoDLLib.workflow.settings import Settings
 
-    settings = Settings.of_this_site()
-    network.echo(settings.destination(to), settings.ae_title)
-    print(f"{settings.destination(to)} answers.")
+    print(check_connection(to, Settings.of_this_site()))
 
 
 @commands.command()

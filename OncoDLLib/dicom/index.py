@@ -16,7 +16,7 @@ from pydicom.dataset import Dataset
 from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.progress import Progress, no_progress
 from OncoDLLib.dicom.headers import code, read_header, referenced_series_uids, text
-from OncoDLLib.dicom.scan import DAMAGED, reason_if_not_dicom
+from OncoDLLib.dicom.scan import DAMAGED, reason_if_no_modality, reason_if_not_dicom
 
 _CODES = {
     "modality": "Modality", "birth_date": "PatientBirthDate", "study_uid": "StudyInstanceUID",
@@ -182,7 +182,7 @@ def _read(path: Path) -> _Entry:
     if header is None:
         return reason_if_not_dicom(path), [], [], []
     if not (modality := code(header, "Modality")):
-        return "a DICOMDIR" if "DirectoryRecordSequence" in header else DAMAGED, [], [], []
+        return reason_if_no_modality(header), [], [], []
     values = [*(code(header, word) for word in _CODES.values()), *(text(header, word) for word in _TEXTS.values())]
     if not (modality.startswith("RT") or modality == "REG") or (header := read_header(path, _is_at_contours)) is None:
         return "", values, [], []

@@ -45,7 +45,10 @@ class RegistrationFile:
     def between(self, moving: Series, fixed: Series) -> Rigid:
         if not self.links(moving, fixed):
             raise OncoDLError(f"{self.path.name} does not register {moving.summary} to {fixed.summary}.")
-        return Rigid(self.matrices[moving.frame_uid]).then(Rigid(self.matrices[fixed.frame_uid]).inverse())
+        return self.between_frames(moving.frame_uid, fixed.frame_uid)
+
+    def between_frames(self, moving_uid: str, fixed_uid: str) -> Rigid:
+        return Rigid(self.matrices[moving_uid]).then(Rigid(self.matrices[fixed_uid]).inverse())
 
 
 def encode_registration(moving: Series, fixed: Series, rigid: Rigid, *, reviewed: bool) -> bytes:

@@ -43,6 +43,10 @@ class Contents:
     registrations: list[RegistrationFile] = field(default_factory=list)
     passed_over: dict[str, list[Path]] = field(default_factory=lambda: defaultdict(list))  # by reason
 
+    @property
+    def passed_over_counts(self) -> str:
+        return "; ".join(f"{len(paths)} {reason}" for reason, paths in self.passed_over.items())
+
     def structure_sets_for(self, series: Series) -> list[StructureSetFile]:
         """Those that name the series; and, for an image, those of its frame that name no series that is here."""
         present = {other.uid for other in self.series}
@@ -90,6 +94,10 @@ def reason_if_not_dicom(path: Path) -> str:
     return DAMAGED if path.suffix.lower() == ".dcm" and not path.name.startswith(".") else "not DICOM"
 
 
+def reason_if_no_modality(header: FileDataset) -> str:
+    return "a DICOMDIR" if "DirectoryRecordSequence" in header else DAMAGED
+
+
 def _listing_order(series: Series) -> tuple[object, ...]:
     kind, phase = IMAGE_MODALITIES.index(series.modality), series.phase_percent
     return series.patient.id, kind, -1 if phase is None else phase, series.number.zfill(12), series.key
@@ -131,7 +139,7 @@ def _classify(path: Path) -> list[Slice] | StructureSetFile | RegistrationFile |
 def _classify_header(header: FileDataset, path: Path) -> list[Slice] | StructureSetFile | RegistrationFile | str:
     modality = code(header, "Modality")
     if not modality:
-        return "a DICOMDIR" if "DirectoryRecordSequence" in header else DAMAGED
+        return reason_if_no_modality(header)
     if modality == "RTSTRUCT":
         rois = header.StructureSetROISequence
         return StructureSetFile(

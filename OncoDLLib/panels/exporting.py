@@ -46,11 +46,9 @@ class Exporting:
 
     def echo(self, destination: str) -> None:
         def work(_: Progress) -> str:
-            from OncoDLLib.dicom import network
+            from OncoDLLib.workflow.sending import check_connection
 
-            settings = Settings.of_this_site()
-            network.echo(settings.destination(destination), settings.ae_title)
-            return f"{settings.destination(destination)} answers."
+            return check_connection(destination, Settings.of_this_site())
 
         self._workspace.start("Testing the connection", work, self._workspace.tell)
 

@@ -30,6 +30,7 @@ MOST_VOLUME_ERROR, MOST_SHIFT_MM, LEAST_DICE = 0.03, 0.3, 0.95
 _ID_PREFIX = "ONCODL-QA-"
 _CENTRE_MM = np.array([10.0, -20.0, 30.0])  # off the origin, so that a lost sign shows
 _SHAPE, _SLICE_MM = (40, 128, 160), 2.5
+_GRID = Grid.centred(_SHAPE, _CENTRE_MM, np.diag([1, 1, _SLICE_MM])[::-1])
 
 Block = tuple[tuple[int, int], tuple[int, int], tuple[int, int]]  # x, y and z from the centre, in mm
 
@@ -104,11 +105,10 @@ def check_returned(path: Path) -> list[Finding]:
 
 
 def _phantom() -> Volume:
-    grid = Grid.centred(_SHAPE, _CENTRE_MM, np.diag([1, 1, _SLICE_MM])[::-1])
     voxels = np.full(_SHAPE, -1000, np.int16)
     for insert in INSERTS.values():
-        voxels[insert.mask(grid).full()] = insert.hu
-    return Volume(voxels, grid, "CT")
+        voxels[insert.mask(_GRID).full()] = insert.hu
+    return Volume(voxels, _GRID, "CT")
 
 
 def _check_position(position: str, contents: Contents) -> Iterator[Finding]:
@@ -138,7 +138,7 @@ def _compare(roi: Roi | None, insert: _Insert) -> tuple[bool, str]:
     fine = Grid.centred((_SHAPE[0], 4 * _SHAPE[1], 4 * _SHAPE[2]), _CENTRE_MM, np.diag([0.25, 0.25, _SLICE_MM])[::-1])
     if roi is None or (mask := roi.mask(fine)).is_empty:
         return False, "missing or empty"
-    coarse = insert.mask(Grid.centred(_SHAPE, _CENTRE_MM, np.diag([1, 1, _SLICE_MM])[::-1]))
+    coarse = insert.mask(_GRID)
     truth = Mask.of(fine, coarse.voxels.repeat(4, 1).repeat(4, 2), coarse.start * (1, 4, 4))
     error, overlap = mask.volume_ml / insert.volume_ml - 1, dice(mask, truth)
     shift_mm = float(np.linalg.norm(mask.centroid_mm - truth.centroid_mm))

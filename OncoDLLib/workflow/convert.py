@@ -53,7 +53,7 @@ def convert_contents(contents: Contents, out: Path, options: ConvertOptions) -> 
     for path in contents.passed_over.get(DAMAGED, []):
         yield OncoDLError(f"{path} is {DAMAGED}.")
     if not jobs:
-        reasons = "; ".join(f"{len(paths)} {reason}" for reason, paths in contents.passed_over.items())
+        reasons = contents.passed_over_counts
         yield OncoDLError(f"There is no 3D image or structure set to convert (files passed over: {reasons or 0}).")
 
 

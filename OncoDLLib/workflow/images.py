@@ -163,7 +163,7 @@ def find_sources(path: Path, progress: Progress = no_progress) -> list[Source]:
         return [Source(kind, Patient(), f"{path.name} as {kind}", kind, [path]) for kind in FILE_MODALITIES]
     contents = contents_meant_by(path, progress)
     if not (sources := sources_in(contents)):
-        listed = "; ".join(f"{len(paths)} {reason}" for reason, paths in contents.passed_over.items())
+        listed = contents.passed_over_counts
         raise OncoDLError(
             f"{path} holds no 3D image{f' (files passed over: {listed})' * bool(listed)}. "
             "Open a DICOM folder or zip, or a NIfTI, NRRD or MHA file."

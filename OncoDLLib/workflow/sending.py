@@ -22,6 +22,13 @@ STALE_SUFFIX = ".stale"
 _ORDER = {"REG": 1, "RTSTRUCT": 2, "SEG": 2, "RTPLAN": 3, "RTDOSE": 4}
 
 
+def check_connection(to: str, settings: Settings) -> str:
+    """The line to show when the destination answers an echo."""
+    destination = settings.destination(to)
+    network.echo(destination, settings.ae_title)
+    return f"{destination} answers."
+
+
 def send_files(
     paths: Sequence[Path], to: str, settings: Settings, *, unreviewed: bool = False, progress: Progress = no_progress
 ) -> Receipt:
