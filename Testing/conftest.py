@@ -1,4 +1,5 @@
 import importlib.util
+import os
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -8,6 +9,9 @@ from OncoDLLib.workflow.review import Review
 from Testing.support import geometry
 from Testing.support.data import dicom_case, require
 from Testing.support.display import virtual_display
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # each worker has one core
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -15,8 +15,7 @@ from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.progress import Progress
 
 if TYPE_CHECKING:
-    from OncoDLLib.workflow.cohort_jobs import ContourOptions
-    from OncoDLLib.workflow.convert import ConvertOptions
+    from OncoDLLib.workflow.cohort_jobs import PatientJob
 
 commands = typer.Typer()
 
@@ -75,7 +74,7 @@ def convert(
     if (folder := dicom_folder(path)) and (scheduler or has_several_patients(folder)):
         if suv:
             raise OncoDLError("--suv gives one patient's values, so it cannot be used on a cohort.")
-        _run_cohort(folder, out, how, workers, scheduler)
+        run_with_progress(folder, out, how, workers, scheduler)
         return
     failures = []
     for result in convert_contents(contents_meant_by(folder or path), out, how):
@@ -100,20 +99,31 @@ def batch(
     scheduler: options.SchedulerOption = None,
 ) -> None:
     """Contour every patient. Each gets an unreviewed RTSTRUCT, and waits ready in the app."""
-    from OncoDLLib.models.bundle import Bundle
     from OncoDLLib.workflow.cohort_jobs import ContourOptions
     from OncoDLLib.workflow.images import dicom_folder
-    from OncoDLLib.workflow.protocol import Protocol
     from OncoDLLib.workflow.settings import Settings
 
-    default_model = Protocol.named(protocol).model  # a wrong name is refused once, and not for each patient
-    model = str(Bundle.open(model or default_model).folder.resolve()) if model else None
+    model = checked_model(protocol, model)
     how = ContourOptions(protocol, series, modality, model, device, Settings.of_this_site().keyholes)
-    _run_cohort(dicom_folder(path) or path, out, how, workers, scheduler)
+    run_with_progress(dicom_folder(path) or path, out, how, workers, scheduler)
 
 
-def _run_cohort(
-    folder: Path, out: Path, how: ConvertOptions | ContourOptions, workers: int | None, scheduler: str | None
+def checked_model(protocol: str, model: str | None) -> str | None:
+    """A wrong name is refused once, and not for each patient."""
+    from OncoDLLib.models.bundle import Bundle
+    from OncoDLLib.workflow.protocol import Protocol
+
+    Protocol.named(protocol)
+    return str(Bundle.open(model).folder.resolve()) if model else None
+
+
+def run_with_progress(
+    folder: Path,
+    out: Path,
+    how: PatientJob,
+    workers: int | None,
+    scheduler: str | None,
+    summarise: Callable[[list[Path]], None] | None = None,
 ) -> None:
     from OncoDLLib.workflow.cohort import FAILURES_NAME, NOTES_NAME, run_cohort
 
@@ -121,6 +131,8 @@ def _run_cohort(
         result = run_cohort(folder, out, how, workers=workers, scheduler=scheduler, progress=progress)
     print(f"Patients: {result.done} done, {result.done_before} done before, {result.failed} failed")
     print(f"Notes and flags: {out / NOTES_NAME}")
+    if summarise and result.files:
+        summarise(result.files)
     if result.failed:
         raise OncoDLError(f"{result.failed} patient(s) failed. The causes are in {out / FAILURES_NAME}.")
 

@@ -31,9 +31,11 @@ def contour_to_folder(
     if masks or only_masks:
         receipts.append(write_mask_folder(image, proposal, out))
     print(sum(receipts[1:], receipts[0]))
-    print(f"Model: {proposal.model.title} ({proposal.model.device}). {proposal.model.main_limit}")
+    print(f"Model: {proposal.model.title} ({proposal.model.device}).")
+    for limit in dict.fromkeys(model.main_limit for model in proposal.models.values()):
+        print(f"  {', '.join(name for name, one in proposal.models.items() if one.main_limit == limit)}: {limit}")
     if fusion:
         print(f"Drawn on {fusion}.")
-    for flag in (*image.notes, *proposal.model.flags):
+    for flag in (*image.notes, *proposal.warnings):
         print(f"Warning: {flag}")
     return proposal

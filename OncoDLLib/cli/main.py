@@ -8,11 +8,18 @@ from typing import Annotated
 import typer
 
 from OncoDLLib import DISCLAIMER, __version__
-from OncoDLLib.cli import cohort_commands, network_commands, patient_commands
+from OncoDLLib.cli import (
+    cohort_commands,
+    model_commands,
+    network_commands,
+    patient_commands,
+    qa_commands,
+    review_commands,
+)
 from OncoDLLib.core.errors import OncoDLError, plain_message
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for module in (patient_commands, cohort_commands, network_commands):
+for module in (patient_commands, review_commands, qa_commands, cohort_commands, network_commands, model_commands):
     app.add_typer(module.commands)
 
 

@@ -14,7 +14,7 @@ CohortPath = Annotated[Path, typer.Argument(metavar="PATH", help="DICOM of any n
 OutFolder = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write into.")]
 SeriesOption = Annotated[str | None, typer.Option(help="A series' UID, number, description or modality.")]
 ModalityOption = Annotated[str | None, typer.Option(metavar="CT|MR|PT", help="What an image file shows.")]
-ProtocolOption = Annotated[str, typer.Option(help="Which structures to make.")]
+ProtocolOption = Annotated[str, typer.Option(help="Which structures to make: hippocampus or whole-brain.")]
 ModelOption = Annotated[str | None, typer.Option(help="A shipped model's name, or a bundle's folder.")]
 DeviceOption = Annotated[str, typer.Option(metavar="auto|cuda|mps|cpu", help="Where the model runs.")]
 FormatOption = Annotated[str, typer.Option("--format", metavar="rtstruct|nifti|seg.nrrd|seg", help="What to write.")]
@@ -27,6 +27,9 @@ KeyholesOption = Annotated[
 RegistrationOption = Annotated[Path | None, typer.Option(metavar="REG", help="A REG object that you have looked at.")]
 WorkersOption = Annotated[int | None, typer.Option(min=1, help="How many local processes.")]
 SchedulerOption = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+PrescriptionOption = Annotated[str | None, typer.Option(metavar='"30 Gy in 10"', help="If no RT Plan beside it says.")]
+LimitsOption = Annotated[str, typer.Option(metavar="NAME|FILE", help="The scorecard.")]
 SuvOption = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="A PET value, such as weight_kg=70.")]
 
 

@@ -30,11 +30,16 @@ def fill(polygons: Polygons, grid: Grid) -> Mask:
     An outline that repeats from slice to slice, such as a spinal cord's, repeats its rounding error too. Where that
     would put a large structure's volume out, the least certain voxels on its edge are added or dropped to restore it.
     """
+    return fill_and_measure(polygons, grid)[0]
+
+
+def fill_and_measure(polygons: Polygons, grid: Grid) -> tuple[Mask, float]:
+    """The mask, and the millilitres that the rings themselves enclose."""
     k = np.repeat(polygons.nearest_slices(grid)[0], polygons.sizes)
     j, i = grid.in_plane_index(polygons.points_mm, k).T
     crossings = _crossings(polygons, grid, k, j, i)
     if not len(crossings.k):
-        return Mask.empty(grid)
+        return Mask.empty(grid), 0.0
     columns = np.clip(np.ceil(crossings.i), 0, grid.columns).astype(int)
     mask = mask_between_crossings(grid, crossings.k, crossings.j, columns)
 
@@ -45,8 +50,8 @@ def fill(polygons: Polygons, grid: Grid) -> Mask:
     enclosed_ml = (signs[rings] * (i * j[following] - j * i[following])) @ grid.slabs_mm[k] * grid.pixel_area_mm2 / 2000
     sampled_ml = (columns[1::2] - columns[::2]) @ grid.slabs_mm[crossings.k[::2]] * grid.pixel_area_mm2 / 1000
     if enclosed_ml < VOLUME_KEPT_ABOVE_ML or abs(sampled_ml / enclosed_ml - 1) <= VOLUME_TOLERANCE:
-        return mask
-    return _by_coverage(polygons, grid, k, j, i)
+        return mask, float(enclosed_ml)
+    return _by_coverage(polygons, grid, k, j, i), float(enclosed_ml)
 
 
 def mask_between_crossings(grid: Grid, k: np.ndarray, j: np.ndarray, i: np.ndarray) -> Mask:

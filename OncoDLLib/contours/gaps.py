@@ -1,6 +1,7 @@
-"""Slices that are missing from a series, and interpolating across them."""
+"""Slices that are missing from a series or a contour, and interpolating across them."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 from scipy import ndimage
@@ -19,14 +20,36 @@ def missing_after(grid: Grid) -> np.ndarray:
     A gap is a whole multiple of the spacing beside it. A run of equal wide gaps is a change of protocol instead.
     """
     gaps_mm = np.diff(grid.levels_mm)
-    runs = np.cumsum(np.r_[0, np.abs(np.diff(gaps_mm)) > 0.05 * gaps_mm[1:]])
-    is_deliberate = np.bincount(runs)[runs] >= _SHORTEST_DELIBERATE_RUN
+    is_deliberate = is_deliberate_spacing(gaps_mm)
     usual_mm = np.full(len(gaps_mm), gaps_mm.min())
     if is_deliberate.any():
         (nearest,) = ndimage.distance_transform_edt(~is_deliberate, return_distances=False, return_indices=True)
         usual_mm = gaps_mm[nearest]
     multiples = gaps_mm / usual_mm
     return np.where(np.abs(multiples - np.rint(multiples)) < 0.1, np.maximum(np.rint(multiples) - 1, 0), 0).astype(int)
+
+
+def is_deliberate_spacing(gaps_mm: np.ndarray) -> np.ndarray:
+    runs = np.cumsum(np.r_[0, np.abs(np.diff(gaps_mm)) > 0.05 * gaps_mm[1:]])
+    return np.bincount(runs)[runs] >= _SHORTEST_DELIBERATE_RUN
+
+
+def fill_between_slices(mask: Mask) -> Mask:
+    """Each empty slice between two drawn ones gets a blend of their shapes, which moves from one to the other."""
+    voxels, drawn = np.pad(mask.voxels, ((0, 0), (1, 1), (1, 1))), np.flatnonzero(mask.voxels.any((1, 2)))
+    levels_mm, shifts = mask.grid.levels_mm[mask.box[0]], mask.grid.shifts_px[mask.box[0]]
+    for below, above in pairwise(drawn):
+        ends = [below, above]
+        for k in range(below + 1, above):
+            centres = np.array([np.argwhere(voxels[end]).mean(0) for end in ends])
+            fraction = (levels_mm[k] - levels_mm[below]) / (levels_mm[above] - levels_mm[below])
+            centre = np.array([1 - fraction, fraction]) @ (centres + shifts[ends]) - shifts[k]
+            pair = [
+                ndimage.shift(voxels[end], np.rint(centre - own), order=0)
+                for end, own in zip(ends, centres, strict=True)
+            ]
+            voxels[k] = _between(np.array(pair), fraction, mask.grid.pixel_mm)
+    return Mask.of(mask.grid, voxels, mask.start - np.array([0, 1, 1]))
 
 
 class GapFilledView(RegularView):

@@ -3,27 +3,34 @@
 import numpy as np
 
 from OncoDLLib.contours.filling import mask_between_crossings
-from OncoDLLib.core.mask import Mask
+from OncoDLLib.contours.runs import Runs
+from OncoDLLib.core.mask import Mask, box_at
 
 _ROUNDING_MM = 1e-4
+
+
+def with_margin(mask: Mask, margin_mm: float) -> Mask:
+    """Grown, or for a negative margin shrunk. Where the scan ends is no surface, so nothing shrinks from there."""
+    if margin_mm >= 0 or mask.is_empty:
+        return expand(mask, margin_mm) if margin_mm > 0 else mask
+    reach = np.ceil([1, *np.abs(np.diff(mask.grid.shifts_px, axis=0)).max(0) + 1]).astype(int)
+    around = box_at(mask.start - reach, mask.voxels.shape + 2 * reach)
+    return mask - expand(Mask.of(mask.grid, ~mask.within(around), mask.start - reach), -margin_mm)
 
 
 def expand(mask: Mask, margin_mm: float) -> Mask:
     """Every voxel whose centre is within the margin of the mask's surface, taken at its voxels' face centres.
 
     Measuring from voxel centres would turn 5 mm into 3 mm above and below a structure on 3 mm slices.
-    The work is done on runs of voxels along rows, so it grows with the surface and not the volume.
     """
     if mask.is_empty:
         return mask
     grid, radius_mm = mask.grid, margin_mm + _ROUNDING_MM
     row_mm, column_mm = grid.pixel_mm
-    switches = np.argwhere(np.diff(mask.voxels, axis=2, prepend=False, append=False)) + mask.start
-    (k, j, first), last = switches[::2].T, switches[1::2, 2] - 1
+    own = Runs.of(mask)
+    k, j, first, last = own.k, own.j, own.first, own.stop - 1
 
-    half_gaps_mm = np.diff(grid.levels_mm) / 2
-    floors_mm = grid.levels_mm - np.r_[half_gaps_mm[0], half_gaps_mm]
-    ceilings_mm = grid.levels_mm + np.r_[half_gaps_mm, half_gaps_mm[-1]]
+    floors_mm, ceilings_mm = grid.slab_edges_mm[:-1], grid.slab_edges_mm[1:]
     row_reach = int(np.ceil(radius_mm / row_mm)) + 1
     runs = []
     for target, level_mm in enumerate(grid.levels_mm):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from OncoDLLib.contours.filling import fill
+from OncoDLLib.contours.gaps import is_deliberate_spacing
 from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.grid import Grid
 from OncoDLLib.core.mask import Mask
@@ -45,7 +46,7 @@ def own_grid(polygons: Polygons, pixel_mm: float, lone_slab_mm: float = 1.0) -> 
     levels_mm = _distinct(ring_levels_mm)
     gaps_mm = np.diff(levels_mm) if len(levels_mm) > 1 else np.array([lone_slab_mm])
     usual_mm = np.median(gaps_mm)
-    breaks = np.flatnonzero(np.diff(levels_mm) > 1.9 * usual_mm)
+    breaks = np.flatnonzero((gaps_mm > 1.9 * usual_mm) & ~is_deliberate_spacing(gaps_mm))
     ends_mm = [levels_mm[0] - min(gaps_mm[0], usual_mm), levels_mm[-1] + min(gaps_mm[-1], usual_mm)]
     levels_mm = _distinct(np.r_[levels_mm, ends_mm, levels_mm[breaks] + usual_mm, levels_mm[breaks + 1] - usual_mm])
 
@@ -56,6 +57,16 @@ def own_grid(polygons: Polygons, pixel_mm: float, lone_slab_mm: float = 1.0) -> 
     grid = Grid(np.outer(levels_mm, normal) + (low_mm - 0.75 * pixel_mm) @ axes[1:], axes[1:] * pixel_mm, *shape[1:])
     refuse_if_too_wide(grid)
     return grid
+
+
+def slices_of(polygons: Polygons, *candidates: Grid | None) -> Grid:
+    """The slices that contours were drawn on: their images' or their whole set's, which show where one is skipped."""
+    for grid in filter(None, candidates):
+        slices, offsets_mm = polygons.nearest_slices(grid)
+        steps = np.diff(np.unique(slices))
+        if offsets_mm.max() <= 10 * _SAME_PLANE_MM and (len(steps) < 2 or np.median(steps) < 2):
+            return grid
+    return own_grid(polygons, 1.0)
 
 
 def _distinct(levels_mm: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ _LONGEST_NAME_BYTES = 128
 
 def data_folder() -> Path:
     """Where this user's cases are kept."""
-    return Path(os.environ.get("ONCODL_HOME") or platformdirs.user_data_path("OncoDL", appauthor=False))
+    return Path(os.environ.get("ONCODL_HOME") or platformdirs.user_data_path("OncoDL", appauthor=False)).resolve()
 
 
 def safe_name(text: str) -> str:

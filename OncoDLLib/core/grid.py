@@ -76,6 +76,11 @@ class Grid:
         return np.gradient(self.levels_mm)
 
     @cached_property
+    def slab_edges_mm(self) -> np.ndarray:
+        """The level at which each slab starts, and at which the last one ends."""
+        return np.r_[0, np.cumsum(self.slabs_mm)] + self.levels_mm[0] - self.slabs_mm[0] / 2
+
+    @cached_property
     def spacing_mm(self) -> np.ndarray:
         """The typical spacing in k, j and i."""
         return np.array([np.median(np.diff(self.levels_mm)), *self.pixel_mm])

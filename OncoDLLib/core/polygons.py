@@ -1,5 +1,8 @@
 """The closed outlines of one structure."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,6 +17,10 @@ class Polygons:
 
     points_mm: np.ndarray  # (points, 3)
     sizes: np.ndarray  # the number of points in each ring
+
+    @classmethod
+    def joined(cls, parts: Sequence[Polygons]) -> Polygons:
+        return cls(np.vstack([one.points_mm for one in parts]), np.concatenate([one.sizes for one in parts]))
 
     def __len__(self) -> int:
         return len(self.sizes)

@@ -1,6 +1,7 @@
 """Moving images and masks between grids, touching only the region needed."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import ndimage
@@ -24,17 +25,23 @@ def resample(volume: Volume, target: Grid, outside: float) -> np.ndarray:
 
 def threshold_onto(probability: Volume, target: Grid) -> Mask:
     """The voxels of another grid at which the interpolated probability is over a half."""
-    likely = Mask.of(probability.grid, probability.voxels > 0.5)
+    return levels_onto(probability, target, [0.5])[0]
+
+
+def levels_onto(probability: Volume, target: Grid, levels: Sequence[float]) -> list[Mask]:
+    """For each level, the voxels of another grid at which the interpolated probability is over it."""
+    likely = Mask.of(probability.grid, probability.voxels > min(levels))
     if likely.is_empty:
-        return Mask.empty(target)
+        return [Mask.empty(target)] * len(levels)
     corners = likely.start - 1 + np.array(list(np.ndindex(2, 2, 2))) * (np.array(likely.voxels.shape) + 1)
     box = target.box_around(probability.grid.to_patient(corners))
-    voxels = np.zeros(box_shape(box), bool)
-    step = max(1, _VOXELS_AT_A_TIME // max(math.prod(voxels.shape[1:]), 1))
-    for first in range(0, len(voxels), step):
+    voxels = np.zeros((len(levels), *box_shape(box)), bool)
+    step = max(1, _VOXELS_AT_A_TIME // max(math.prod(voxels.shape[2:]), 1))
+    for first in range(0, voxels.shape[1], step):
         part = (slice(box[0].start + first, min(box[0].start + first + step, box[0].stop)), *box[1:])
-        voxels[first : first + step] = _interpolate(probability.voxels, probability.grid, target, part, 0) > 0.5
-    return Mask.of(target, voxels, box_start(box))
+        values = _interpolate(probability.voxels, probability.grid, target, part, 0)
+        voxels[:, first : first + step] = [values > level for level in levels]
+    return [Mask.of(target, one, box_start(box)) for one in voxels]
 
 
 def resample_mask(mask: Mask, target: Grid) -> Mask:

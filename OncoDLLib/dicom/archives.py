@@ -1,5 +1,6 @@
 """DICOM in a zip file."""
 
+import os
 import tempfile
 import zipfile
 import zlib
@@ -22,6 +23,15 @@ def _scratch(parent: Path) -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(dir=parent)
 
 
+def archive_of(path: Path) -> Path | None:
+    """The zip that a file was unpacked from, which outlasts it."""
+    if not path.is_relative_to(unzipped := data_folder() / "unzipped"):
+        return None
+    return Path(
+        os.fsdecode(unzipped.joinpath(*path.relative_to(unzipped).parts[:2]).with_suffix(".origin").read_bytes())
+    )
+
+
 def unpack(path: Path) -> Path:
     """A private folder with the archive's files. A zip inside it is not opened."""
     try:
@@ -35,6 +45,7 @@ def unpack(path: Path) -> Path:
                     "limit. Unpack it yourself if you trust it."
                 )
             folder = Path(tempfile.mkdtemp(dir=_scratch(data_folder() / "unzipped").name))
+            folder.with_suffix(".origin").write_bytes(os.fsencode(path.resolve()))
             for number, member in enumerate(members):
                 parent, _, name = member.filename.rpartition("/")
                 target = folder / safe_name(parent) / f"{'.' * name.startswith('.')}{number}-{safe_name(name)}"

@@ -1,4 +1,4 @@
-"""Finding the image series, structure sets and registrations among files."""
+"""Finding the image series, structure sets, registrations and plans among files."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.patient import Patient
 from OncoDLLib.core.progress import Progress, no_progress
 from OncoDLLib.dicom.headers import code, patient_of, read_header, referenced_series_uids, text
+from OncoDLLib.dicom.plan import PlanFile
 from OncoDLLib.dicom.registration import RegistrationFile
 from OncoDLLib.dicom.series import Series
 from OncoDLLib.dicom.slices import MAX_FRAMES, MAX_SIDE_PX, NoGeometryError, Slice, slices_of
@@ -36,12 +37,16 @@ class StructureSetFile:
     roi_names: tuple[str, ...]
 
 
+_Found = list[Slice] | StructureSetFile | RegistrationFile | PlanFile | str
+
+
 @dataclass
 class Contents:
     series: list[Series] = field(default_factory=list)
     structure_sets: list[StructureSetFile] = field(default_factory=list)
     registrations: list[RegistrationFile] = field(default_factory=list)
     passed_over: dict[str, list[Path]] = field(default_factory=lambda: defaultdict(list))  # by reason
+    plans: list[PlanFile] = field(default_factory=list)
 
     @property
     def passed_over_counts(self) -> str:
@@ -82,6 +87,8 @@ def scan_files(paths: Iterable[Path], progress: Progress = no_progress) -> Conte
                 contents.structure_sets.append(found)
             elif isinstance(found, RegistrationFile):
                 contents.registrations.append(found)
+            elif isinstance(found, PlanFile):
+                contents.plans.append(found)
             else:
                 groups[_series_identity(found[0].header)] += found
         for slices in groups.values():
@@ -121,7 +128,7 @@ def _series_identity(header: FileDataset) -> tuple[str, ...]:
     )
 
 
-def _classify(path: Path) -> list[Slice] | StructureSetFile | RegistrationFile | str:
+def _classify(path: Path) -> _Found:
     """What the file holds, or the reason to pass over it."""
     try:
         header = read_header(path)
@@ -136,7 +143,7 @@ def _classify(path: Path) -> list[Slice] | StructureSetFile | RegistrationFile |
         return DAMAGED
 
 
-def _classify_header(header: FileDataset, path: Path) -> list[Slice] | StructureSetFile | RegistrationFile | str:
+def _classify_header(header: FileDataset, path: Path) -> _Found:
     modality = code(header, "Modality")
     if not modality:
         return reason_if_no_modality(header)
@@ -153,6 +160,8 @@ def _classify_header(header: FileDataset, path: Path) -> list[Slice] | Structure
         )
     if modality == "REG":
         return RegistrationFile.of(header, path) if "RegistrationSequence" in header else "a deformable registration"
+    if modality == "RTPLAN":
+        return PlanFile.of(header, path)
     if modality not in IMAGE_MODALITIES:
         return f"not used ({modality if modality.isalnum() else 'other DICOM'})"
     if "LOCALIZER" in code(header, "ImageType").upper():

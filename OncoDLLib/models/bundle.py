@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, ValidationError
 
 from OncoDLLib.core.errors import OncoDLError
+from OncoDLLib.core.files import replace_file
 from OncoDLLib.core.record import Record, problems_in
 from OncoDLLib.core.resources import RESOURCES
 
@@ -41,9 +43,11 @@ class ModelCard(Record):
     training_data: str
     licence: str
     main_limit: str
+    structure_limits: dict[str, str] = Field(default_factory=dict)  # in place of main_limit, by structure
+    draw_by_hand: tuple[str, ...] = ()  # structures that it draws too poorly to offer
     limits: tuple[str, ...]
     results: tuple[Measurement, ...]
-    networks: dict[str, NetworkCard]
+    networks: dict[Annotated[str, Field(pattern=r"^\w+$")], NetworkCard]
 
     @property
     def title(self) -> str:
@@ -81,3 +85,18 @@ class Bundle:
         if hashlib.sha256(contents).hexdigest() != card.sha256:
             raise OncoDLError(f"{self.folder / card.file} does not match its card's checksum. Install the model again.")
         return contents
+
+    def save_changed(self, folder: Path, card_changes: Mapping[str, object], new_weights: Mapping[str, bytes]) -> None:
+        """Files are named by their contents and the card comes last, so a crash midway breaks nothing."""
+        networks = {}
+        for name, network in self.card.networks.items():
+            contents = new_weights.get(name) or self.weights(name)
+            sha256 = hashlib.sha256(contents).hexdigest()
+            networks[name] = network.model_copy(update={"file": f"{name}-{sha256[:12]}.safetensors", "sha256": sha256})
+            replace_file(folder / networks[name].file, contents)
+        card = self.card.model_copy(update={**card_changes, "networks": networks})
+        replace_file(folder / "card.json", card.model_dump_json(indent=2).encode())
+        for name, network in networks.items():
+            for path in folder.glob(f"{name}-*.safetensors"):
+                if path.name != network.file:
+                    path.unlink()

@@ -17,6 +17,11 @@ class Device:
     dtype: torch.dtype
     tuned: bool = True  # BatchNorm folded and channels last
 
+    @property
+    def memory_format(self) -> torch.memory_format:
+        # Apple MPS has no channels-last 3D convolution.
+        return torch.channels_last_3d if self.tuned and self.name != "mps" else torch.contiguous_format
+
     def __str__(self) -> str:
         return f"{self.name}, {str(self.dtype).removeprefix('torch.')}"
 

@@ -21,7 +21,7 @@ class ExportPanel:
         self._kinds: list[ExportOptions] = []
         self._destinations: list[str] = []
         self._last_folder: Path | None = None
-        self.widget, layout = widgets.section(parent, "4  Export")
+        self.widget, layout = widgets.section(parent, "Sign and export")
         self.kind_choice = widgets.choice(self.widget, self.refresh)
         self.destination_choice = widgets.choice(self.widget, self.refresh)
         self.with_images = qt.QCheckBox("Send the images first", self.widget)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from OncoDLLib.core.files import data_folder
+from OncoDLLib.core.files import data_folder, safe_name
 from OncoDLLib.core.progress import Progress
 from OncoDLLib.workflow.export import ExportOptions, Receipt, export_registration
+from OncoDLLib.workflow.reports.case_report import write_case_report
 from OncoDLLib.workflow.settings import Settings
 
 if TYPE_CHECKING:
@@ -43,6 +45,16 @@ class Exporting:
             return self._sent(receipt, [], destination, progress) if destination else receipt
 
         self._start("Exporting", work)
+
+    def report(self, folder: Path) -> None:
+        if review := self._workspace.review:
+            name = f"report_{safe_name(review.image.source.patient.id)}_{datetime.now():%Y%m%d-%H%M%S}.html"
+            self._workspace.start(
+                "Writing the report",
+                lambda _: f"Wrote {write_case_report(review, folder / name, self._workspace.checking.checks)}",
+                self._workspace.tell,
+                can_cancel=False,
+            )
 
     def echo(self, destination: str) -> None:
         def work(_: Progress) -> str:

@@ -6,15 +6,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from OncoDLLib.core.errors import OncoDLError
+from OncoDLLib.core.patient import Patient
+from OncoDLLib.core.plots import ticks
 from OncoDLLib.core.progress import Progress
 from OncoDLLib.core.rigid import Rigid
+from OncoDLLib.core.volume import Volume
 from OncoDLLib.scene.overlay import Overlay
-from OncoDLLib.workflow.fusion import COMPUTED, Alignment, Fusion, refuse_other_patient
+from OncoDLLib.workflow.fusion import COMPUTED, SHARED_FRAME, Alignment, Fusion, refuse_other_patient
 from OncoDLLib.workflow.images import Image, Source, find_sources
 
 if TYPE_CHECKING:
     from OncoDLLib.panels.workspace import Workspace
+
+_MOST_ISODOSES = 12
 
 
 class Fusing:
@@ -23,6 +30,7 @@ class Fusing:
         self.fusion: Fusion | None = None
         self.overlay: Overlay | None = None
         self.opacity, self.is_checkered = 0.5, False
+        self.isodoses_gy: list[float] = []
 
     @property
     def candidates(self) -> list[Source]:
@@ -45,6 +53,7 @@ class Fusing:
                 refuse_other_patient(source, self._workspace.review.image.source)
             known = {source.key for source in self._workspace.sources}
             self._workspace.sources = [*self._workspace.sources, *(one for one in found if one.key not in known)]
+            self._workspace.review.enlist(self._workspace.sources)
             if len(found) == 1:
                 self.lay_over(next(one for one in self._workspace.sources if one.key == found[0].key))
 
@@ -86,10 +95,41 @@ class Fusing:
         if self.overlay:
             self.overlay.show(opacity, checkered=checkered)
 
+    def show_aligned(self, image: Image) -> None:
+        """An image that is known to share the frame of reference."""
+        self._use(Fusion(image, SHARED_FRAME))
+
+    def show_computed(self, title: str, volume: Volume) -> None:
+        self.show_aligned(Image(Source(title, Patient(), title, volume.modality, []), volume))
+
+    def set_isodoses(self, typed: list[str]) -> None:
+        with self._workspace.action():
+            try:
+                self.isodoses_gy = [
+                    float(word.replace(",", ".")) for word in typed[:_MOST_ISODOSES] if word.lower() != "gy"
+                ]
+            except ValueError as error:
+                raise OncoDLError("Give the isodose levels as numbers in Gy, with spaces between them.") from error
+            self.draw_isodoses()
+
+    def draw_isodoses(self) -> None:
+        """Each line has the wash's colour at its level."""
+        if not (shown := self._workspace.shown):
+            return
+        shown.isodoses.clear()
+        if self.fusion and self.overlay and self.fusion.overlay.volume.modality == "RTDOSE":
+            colours = self.overlay.colours
+            for gy in self.isodoses_gy:
+                place = np.clip(gy / self.overlay.window.width, 0, 1) if np.isfinite(gy) else 0
+                shown.isodoses.show_level(
+                    f"{gy:g} Gy", self.fusion.volume, gy, colours[round(place * (len(colours) - 1))]
+                )
+
     def close(self) -> None:
         if self.overlay:
             self.overlay.close()
         self.fusion = self.overlay = None
+        self.draw_isodoses()
 
     def _loaded(self, overlay: Image) -> None:
         assert self._workspace.review
@@ -102,3 +142,6 @@ class Fusing:
         self.close()
         self.overlay, self.fusion = Overlay(self._workspace.host.scene, fusion), fusion
         self.display(self.opacity, checkered=self.is_checkered)
+        if fusion.overlay.volume.modality == "RTDOSE":
+            self.isodoses_gy = [gy for gy in ticks(0, float(fusion.overlay.volume.voxels.max())) if gy > 0]
+            self.draw_isodoses()

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from OncoDLLib.core.plots import colour_bar
 from OncoDLLib.panels import widgets
 from OncoDLLib.panels.binding import qt
 from OncoDLLib.panels.workspace import Workspace
@@ -26,11 +27,13 @@ class FusionPanel:
         self.checkerboard = qt.QCheckBox("Checkerboard", self.controls)
         self.checkerboard.toggled.connect(self._display)
         self.window_choice = widgets.choice(self.controls, self._set_window)
+        self.scale = qt.QLabel(self.controls)
         self.alignment = widgets.label(self.controls)
         self.approve_button = widgets.button(self.controls, "Approve", "accept", self._approve)
         self.register_button = widgets.button(self.controls, "Register again", "redo", self._register)
         controls = widgets.column(self.controls)
         controls.addLayout(widgets.row(self.opacity, self.checkerboard, self.window_choice))
+        controls.addWidget(self.scale)
         controls.addWidget(self.alignment)
         controls.addLayout(widgets.row(self.approve_button, self.register_button))
         layout = widgets.column(self.widget)
@@ -42,7 +45,8 @@ class FusionPanel:
         review, fusion, overlay = self._workspace.review, self._fusing.fusion, self._fusing.overlay
         self.widget.setVisible(bool(review and review.image.source.series))
         self.widget.setEnabled(self._workspace.job is None)
-        if self._listed != (candidates := self._fusing.candidates):
+        computed = [fusion.overlay.source] if fusion and not fusion.overlay.source.series else []
+        if self._listed != (candidates := self._fusing.candidates + computed):
             self._listed = candidates
             widgets.set_choices(self.choice, ["No overlay", *(f"Overlay: {source.summary}" for source in candidates)])
         if not self._workspace.job:
@@ -53,12 +57,13 @@ class FusionPanel:
             if overlay is not self._windows_of:
                 self._windows_of = overlay
                 widgets.set_choices(self.window_choice, list(overlay.windows))
+                self._show_scale()
             is_approved = fusion.alignment.approved
             caution = "" if is_approved else "Not approved: check it in every view."
             widgets.show_lines(self.alignment, [f"Aligned by {fusion.alignment}.", caution, *fusion.overlay.notes])
             self.approve_button.setVisible(not is_approved)
             widgets.set_button(self.approve_button, enabled=True, is_next_step=True)
-            self.register_button.setVisible(fusion.overlay.volume.modality != "RTDOSE")
+            self.register_button.setVisible(fusion.overlay.volume.modality != "RTDOSE" and not computed)
 
     def _lay_over(self) -> None:
         chosen = self.choice.property("currentIndex")
@@ -74,6 +79,15 @@ class FusionPanel:
     def _set_window(self) -> None:
         if overlay := self._fusing.overlay:
             overlay.set_window(overlay.windows[self.window_choice.property("currentText")])
+            self._fusing.draw_isodoses()
+            self._show_scale()
+
+    def _show_scale(self) -> None:
+        if (overlay := self._fusing.overlay) and self._fusing.fusion:
+            self.scale.setVisible(bool(overlay.colours))
+            if overlay.colours:
+                unit = self._fusing.fusion.overlay.unit
+                widgets.show_drawing(self.scale, colour_bar(overlay.colours[::4], 0, overlay.window.width, unit, 350))
 
     def _approve(self) -> None:
         self._fusing.approve()

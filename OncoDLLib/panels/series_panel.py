@@ -14,7 +14,7 @@ class SeriesPanel:
     def __init__(self, workspace: Workspace, parent: Any) -> None:
         self._workspace = workspace
         self._listed: list[Source] = []
-        self.widget, layout = widgets.section(parent, "1  Images")
+        self.widget, layout = widgets.section(parent, "Images")
         self.folder_button = widgets.button(self.widget, "DICOM folder", "folder", self._open_folder)
         self.file_button = widgets.button(self.widget, "File", "file", self._open_file)
         self.demo_button = widgets.button(self.widget, "Sample", "head", self._open_demo)
@@ -26,9 +26,8 @@ class SeriesPanel:
         self.series_list.itemActivated.connect(self._open_listed)
         self.notes = widgets.label(self.widget, widgets.WARNING_STYLE)
         self.series_choice = widgets.choice(self.widget, self._open_chosen)
-        self.fill_gaps = qt.QCheckBox("Interpolate the missing slices in the views", self.widget)
+        self.fill_gaps = widgets.switch(self.widget, "Interpolate the missing slices in the views", self._fill_gaps)
         self.fill_gaps.setToolTip("Nothing is edited or exported on an interpolated slice.")
-        self.fill_gaps.clicked.connect(self._fill_gaps)
         layout.addLayout(widgets.row(self.folder_button, self.file_button, self.demo_button))
         layout.addWidget(self.series_list)
         layout.addWidget(self.series_choice)

@@ -46,7 +46,13 @@ def _next_step(workspace: Workspace) -> str:
     if not review.records:
         return "Check the patient, then press Contour."
     if review.names_in("proposed", "edited"):
-        return "Check each structure on every slice, correct it, then accept it."
+        if workspace.selected and review.state_shown(workspace.selected) == "draw by hand":
+            return f"Draw {workspace.selected} by hand with Paint or Draw, or reject it."
+        return "Check each structure on every slice, correct it, then accept it. Press ? for the keys."
     if not review.names_in("accepted"):
         return "All are rejected. Correct one, or contour again."
-    return "Done. Check the contours again after import." if workspace.receipt else "Export the accepted structures."
+    if workspace.receipt:
+        return "Done. Check the contours again after import."
+    return (
+        "Export the accepted structures." if review.sign_off else "Sign the review, and export the accepted structures."
+    )

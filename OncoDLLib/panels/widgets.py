@@ -1,7 +1,10 @@
 """The few kinds of widget that the panels are made of."""
 
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from typing import Any
+from xml.etree.ElementTree import Element, tostring
 
 from OncoDLLib.core.resources import RESOURCES
 from OncoDLLib.panels.binding import qt
@@ -42,9 +45,51 @@ def show_lines(widget: Any, lines: Iterable[str]) -> None:
 
 def button(parent: Any, text: str, icon_name: str, on_click: Callable[[], None]) -> Any:
     widget = qt.QPushButton(text, parent)
-    widget.setIcon(icon(icon_name))
+    if icon_name:
+        widget.setIcon(icon(icon_name))
     widget.clicked.connect(on_click)
     return widget
+
+
+def switch(parent: Any, text: str, on_click: Callable[[], None]) -> Any:
+    widget = qt.QCheckBox(text, parent)
+    widget.clicked.connect(on_click)
+    return widget
+
+
+def field(parent: Any, hint: str, on_entered: Callable[[], None] | None = None) -> Any:
+    widget = qt.QLineEdit(parent)
+    widget.setPlaceholderText(hint)
+    widget.setFocusPolicy(qt.Qt.FocusPolicy.ClickFocus)  # never by itself, where it would swallow the single keys
+    if on_entered:
+        widget.editingFinished.connect(on_entered)
+    return widget
+
+
+def words_in(text_field: Any) -> list[str]:
+    """Split at spaces, semicolons and commas, but for a decimal comma."""
+    return [word for word in re.split(r"[\s;]+|,(?!\d)", text_field.property("text")) if word]
+
+
+def number(parent: Any, value: float, low: float, high: float, unit: str) -> Any:
+    widget = qt.QDoubleSpinBox(parent)
+    widget.setDecimals(1)
+    widget.setRange(low, high)
+    widget.setValue(value)
+    widget.setSuffix(unit)
+    widget.setFocusPolicy(qt.Qt.FocusPolicy.ClickFocus)
+    return widget
+
+
+def show_drawing(picture: Any, svg: Element) -> None:
+    """Drawn at twice its size, for dense screens."""
+    doubled = copy(svg)
+    doubled.attrib = svg.attrib | {side: str(2 * int(svg.attrib[side])) for side in ("width", "height")}
+    pixmap = qt.QPixmap()
+    pixmap.loadFromData(qt.QByteArray(tostring(doubled, "utf-8")), "SVG")
+    pixmap.setDevicePixelRatio(2)
+    picture.setPixmap(pixmap)
+    picture.setMinimumWidth(1)
 
 
 def set_button(widget: Any, *, enabled: bool, is_next_step: bool = False) -> None:
@@ -91,6 +136,14 @@ def row(*widgets: Any) -> Any:
     layout = qt.QHBoxLayout()
     for widget in widgets:
         layout.addWidget(widget)
+    return layout
+
+
+def form(fields: Mapping[str, Any]) -> Any:
+    layout = qt.QFormLayout()
+    layout.setFieldGrowthPolicy(qt.QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
+    for title, widget in fields.items():
+        layout.addRow(title, widget)
     return layout
 
 

@@ -8,18 +8,25 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from OncoDLLib.core.errors import OncoDLError, plain_message
 from OncoDLLib.core.files import data_folder
+from OncoDLLib.core.mask import Mask
 from OncoDLLib.core.progress import Progress
 from OncoDLLib.dicom.rtstruct.reader import read_structure_set
 from OncoDLLib.dicom.scan import StructureSetFile
 from OncoDLLib.panels.binding import qt
+from OncoDLLib.panels.checking import Checking
 from OncoDLLib.panels.exporting import Exporting
 from OncoDLLib.panels.fusing import Fusing
 from OncoDLLib.panels.host import Host
 from OncoDLLib.panels.jobs import Job
+from OncoDLLib.panels.reviewing import Reviewing
+from OncoDLLib.panels.work_queue import WorkQueue
 from OncoDLLib.scene import slice_views
 from OncoDLLib.scene.case_scene import CaseScene
+from OncoDLLib.workflow.case import case_path
 from OncoDLLib.workflow.export import Receipt
 from OncoDLLib.workflow.images import Image, Source, find_sources, obvious_source, pick_source
 from OncoDLLib.workflow.planning import propose
@@ -27,7 +34,6 @@ from OncoDLLib.workflow.protocol import Proposal
 from OncoDLLib.workflow.review import Review
 from OncoDLLib.workflow.worker import Worker
 
-PROTOCOL = "hippocampus"
 _REVIEW_FIELD_MM = 150
 
 
@@ -43,7 +49,10 @@ class Workspace:
         self.receipt: Receipt | None = None
         self.error = self.notice = ""
         self.fills_gaps = False
-        self.fusing, self.exporting = Fusing(self), Exporting(self)
+        self.page, self._wanted_window = "Patient", ""
+        self.savers: list[Callable[[], None]] = []  # for what is being typed, ahead of each action
+        self.fusing, self.exporting, self.reviewing = Fusing(self), Exporting(self), Reviewing(self)
+        self.checking, self.queue = Checking(self), WorkQueue(self)
         self._on_job_done: Callable[[Any], None] | None = None
         # A tool changes a segment in several steps; the result is read once control is back in the event loop.
         self._edit_timer = qt.QTimer()
@@ -81,12 +90,12 @@ class Workspace:
         self.start(
             "Loading the images",
             lambda _: source.load(suv_values).fingerprinted(),
-            lambda image: self._show(image, suv_values),
+            lambda image: self.show(image, self.sources, suv_values),
         )
 
     def enter_suv_value(self, source: Source, name: str, value: str) -> None:
         with self.action():
-            if self.review and self._can_act:
+            if self.review and self.can_act:
                 values = {
                     key: typed
                     for key, typed in (self.review.suv_values(source) | {name: value}).items()
@@ -100,7 +109,7 @@ class Workspace:
 
     def fill_gaps(self, wanted: bool) -> None:
         with self.action():
-            if self.review and self.shown and self._can_act:
+            if self.review and self.shown and self.can_act:
                 self._close_scene()
                 self.fills_gaps = wanted
                 self._open_scene(self.review)
@@ -117,25 +126,25 @@ class Workspace:
                 structure_set, structure_set.rois if index is None else [structure_set.rois[index]], fusion
             )
 
-        self.start("Reading the structures", work, lambda names: self._show_structures(names[0]), can_cancel=False)
+        self.start("Reading the structures", work, lambda names: self.show_structures(names[0]), can_cancel=False)
 
     def tell(self, notice: str) -> None:
         """Shown in place of the next step, until the next action."""
         self.notice = notice
 
-    def contour(self) -> None:
+    def contour(self, protocol: str = "hippocampus") -> None:
         with self.action():
             if not self.review or self.job:
                 return
             question = "Contouring again replaces the structures that you have edited or decided on. Go on?"
-            if self.review.names_in("edited", "accepted", "rejected") and not self.host.confirm(question):
+            if self.review.work_replaced_by(protocol) and not self.host.confirm(question):
                 return
             if self.host.prepare_models():
                 image, fusion = self.review.image, self.fusing.for_contouring
                 self.start(
                     "Starting the model",
                     lambda progress: propose(
-                        partial(self.worker.call, "contour"), image, fusion, PROTOCOL, progress=progress
+                        partial(self.worker.call, "contour"), image, fusion, protocol, progress=progress
                     ),
                     self._take_proposal,
                 )
@@ -147,7 +156,7 @@ class Workspace:
 
     def select(self, name: str, *, centre: bool = True) -> None:
         with self.action():
-            self._select(name, centre=centre)
+            self.show_structure(name, centre=centre)
 
     def reset_views(self) -> None:
         if self.shown:
@@ -158,38 +167,21 @@ class Workspace:
                 self.host.scene, grid, grid.corners_mm().mean(0), max(grid.shape * grid.spacing_mm)
             )
 
-    def accept_selected(self) -> None:
-        """Then on to the next structure that awaits a decision."""
-        with self.action():
-            if self.review and self.selected and self._can_act:
-                self.review.accept(self.selected)
-                self._after_decision(self.review)
-
-    def accept_all(self) -> None:
-        with self.action():
-            if self.review and self._can_act:
-                self.review.accept(*self.review.names_in("proposed", "edited"))
-                self._after_decision(self.review)
-
-    def reject_selected(self) -> None:
-        with self.action():
-            if self.review and self.selected and self._can_act:
-                self.review.reject(self.selected)
-                self._after_decision(self.review)
-
     def close(self) -> None:
         """Save and put away the patient, and drop any job."""
         if job := self.job:
             self.cancel()
             job.abandon()
             self.job = None
-        self._take_in_edits()
+        self.save()
         self._close_review()
         self.sources = []
-        self._notify()
+        self.checking.drop_if_stale()
+        self.notify()
 
     def shut_down(self) -> None:
         self.close()
+        self.queue.shut_down()
         self.worker.stop()
 
     @contextmanager
@@ -203,7 +195,9 @@ class Workspace:
         with self._errors_shown():
             if self.shown and not self._is_case_in_use:
                 self.shown.refresh(self.selected)  # which also takes back an edit that could not be saved
-        self._notify()
+                self.reviewing.refresh_guides()
+            self.checking.drop_if_stale()
+        self.notify()
 
     @contextmanager
     def _errors_shown(self) -> Iterator[None]:
@@ -218,11 +212,11 @@ class Workspace:
         return bool(self.job and not self.job.can_cancel)
 
     @property
-    def _can_act(self) -> bool:
+    def can_act(self) -> bool:
         """Not while busy, nor straight after an edit failed to save: the user would be deciding on something else."""
         return not (self.job or self.error)
 
-    def _notify(self) -> None:
+    def notify(self) -> None:
         for listener in self.listeners:
             listener()
 
@@ -232,13 +226,13 @@ class Workspace:
         with self.action():
             if self.job:
                 self.error = f"Still busy: {self.job.step.lower()}. Wait for it, or cancel it."
-            elif self._can_act:
+            elif self.can_act:
                 self.job, self._on_job_done = Job(step, work, self._on_job_tick, can_cancel=can_cancel), on_done
 
     def _on_job_tick(self) -> None:
         job, on_done = self.job, self._on_job_done
         if not (job and on_done and job.outcome.done()):
-            self._notify()
+            self.notify()
             return
         was_cancelled, self.job = job.is_cancelled, None
         job.abandon()
@@ -254,52 +248,63 @@ class Workspace:
         if chosen := chosen or obvious_source(sources):
             self.open_source(chosen)
 
-    def _show(self, image: Image, suv_values: dict[str, str] | None) -> None:
-        self._close_review()
+    def show(self, image: Image, sources: list[Source], suv_values: dict[str, str] | None = None) -> None:
+        """If another patient's case will not open, this one stays."""
+        if self.review and self.review.case.path == case_path(image):
+            self._close_review()
         review = Review(image)
         try:
+            self._close_review()
+            self.sources = sources
+            review.enlist(sources)
             self._open_scene(review)
         except BaseException:
             self._close_review()
             review.close()
             raise
+        self.queue.on_opened()
         if suv_values is None and (entered := review.suv_values(image.source)):
             self.open_source(image.source, entered)
 
     def _open_scene(self, review: Review) -> None:
         self.shown = CaseScene(self.host.scene, review, self._on_scene_edited, fill_gaps=self.fills_gaps)
-        self.review = review
+        self.review, self._wanted_window = review, ""
         self.reset_views()
-        self._show_structures()
+        self.fusing.draw_isodoses()
+        self.show_structures()
 
     def _take_proposal(self, proposal: Proposal) -> None:
         if self.review:
             self.review.propose(proposal)
             self.receipt = None
-            self._show_structures(proposal.specs[0].name)
+            self.show_structures(proposal.specs[0].name)
 
-    def _show_structures(self, first: str | None = None) -> None:
+    def show_structures(self, first: str | None = None) -> None:
+        """Call when the list of structures has changed."""
         assert self.review and self.shown
-        self.shown.show_surfaces()
+        self.selected, self.page = None, "Review" if self.review.records else "Patient"
         self.shown.refresh()
-        self.shown.show_surfaces()
         self.host.attach_editor(self.shown)
         if name := first or next(iter(self.review.names_in("proposed", "edited") or self.review.records), None):
-            mask = self.review.masks[name]
-            extent_mm = 1.2 * max(mask.voxels.shape * mask.grid.spacing_mm)
-            self._select(name, centre=True, across_mm=max(_REVIEW_FIELD_MM, extent_mm))
+            self.show_structure(name)
 
-    def _select(self, name: str, *, centre: bool, across_mm: float | None = None) -> None:
+    def show_structure(self, name: str, *, centre: bool = True) -> None:
         if self.review and self.shown:
-            self.selected, mask = name, self.review.masks[name]
-            self.host.edit_segment(None if self.review.records[name].spec.recipe else name)
+            self.selected, mask, spec = name, self.review.masks[name], self.review.records[name].spec
+            self.host.edit_segment(None if spec.recipe else name)
+            if spec.window != self._wanted_window:  # so the user's own choice lasts among like structures
+                self._wanted_window = spec.window
+                self.shown.set_window(spec.window)
             if centre and not mask.is_empty:
-                slice_views.centre_views(self.host.scene, self.shown.view.grid, mask.inner_point_mm, across_mm)
+                self.look_at(mask.inner_point_mm, around=mask)
 
-    def _after_decision(self, review: Review) -> None:
-        self.receipt = None
-        if waiting := review.names_in("proposed", "edited"):
-            self._select(waiting[0], centre=True)
+    def look_at(self, point_mm: np.ndarray, around: Mask | None = None) -> None:
+        """With a mask, zoom so that all of it can be seen."""
+        if self.shown:
+            across_mm = (
+                max(_REVIEW_FIELD_MM, 1.2 * max(around.voxels.shape * around.grid.spacing_mm)) if around else None
+            )
+            slice_views.centre_views(self.host.scene, self.shown.view.grid, point_mm, across_mm)
 
     def _on_scene_edited(self) -> None:
         self._has_unread_edits = True
@@ -307,14 +312,19 @@ class Workspace:
 
     def _on_edit_timer(self) -> None:
         if self._has_unread_edits:
-            self._take_in_edits()
+            self.save()
 
-    def _take_in_edits(self) -> None:
+    def save(self) -> None:
         with self.action():
             pass
 
     def _save_edits(self) -> None:
-        if not (self.review and self.shown and self._has_unread_edits) or self._is_case_in_use:
+        if not (self.review and self.shown) or self._is_case_in_use:
+            return
+        self.review.note_activity()
+        for saver in self.savers:
+            saver()
+        if not self._has_unread_edits:
             return
         self._has_unread_edits = False
         for name, mask in self.shown.take_edits().items():
@@ -327,12 +337,14 @@ class Workspace:
         if self.shown:
             self.host.attach_editor(None)
             self.shown.close()
+        self.reviewing.forget_guides()
         self.shown = None
 
     def _close_review(self) -> None:
         self.fusing.close()
+        self.checking.close()
         self._close_scene()
         if self.review:
             self.review.close()
         self.review = self.selected = self.receipt = None
-        self.fills_gaps = False
+        self.fills_gaps, self.page = False, "Patient"

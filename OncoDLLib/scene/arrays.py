@@ -20,12 +20,25 @@ _LABELMAP = "Binary labelmap"
 
 def add_volume_node(scene: Any, volume: Volume, name: str) -> Any:
     """The grid must be regular. The node has its own copy of the voxels, which other modules may change."""
-    image = vtkImageData()
-    image.SetDimensions(volume.grid.shape[::-1])
-    image.GetPointData().SetScalars(numpy_to_vtk(volume.voxels.ravel(), deep=True))
     node = scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", name)
     node.SetIJKToRASMatrix(_ijk_to_ras(volume.grid))
-    node.SetAndObserveImageData(image)
+    node.SetAndObserveImageData(image_data(volume.voxels))
+    return node
+
+
+def image_data(voxels: np.ndarray) -> Any:
+    image = vtkImageData()
+    image.SetDimensions(voxels.shape[::-1])
+    image.GetPointData().SetScalars(numpy_to_vtk(voxels.ravel(), deep=True))
+    return image
+
+
+def add_passing_node(scene: Any, class_name: str, name: str) -> Any:
+    """A displayable node that no saved scene keeps."""
+    node = scene.AddNewNodeByClass(class_name, name)
+    node.CreateDefaultDisplayNodes()
+    for one in (node, node.GetDisplayNode()):
+        one.SetSaveWithScene(False)
     return node
 
 

@@ -8,7 +8,8 @@ import slicer
 from OncoDLLib.contours.gaps import GapFilledView
 from OncoDLLib.core.mask import Mask
 from OncoDLLib.core.regular_view import RegularView
-from OncoDLLib.core.windows import Window, windows_for
+from OncoDLLib.core.structure import Colour
+from OncoDLLib.core.windows import windows_for
 from OncoDLLib.scene.arrays import (
     add_volume_node,
     read_segment,
@@ -18,6 +19,7 @@ from OncoDLLib.scene.arrays import (
     write_segment,
 )
 from OncoDLLib.scene.saved_work import WORK_ATTRIBUTE, saved_work_in
+from OncoDLLib.scene.surfaces import Surfaces
 from OncoDLLib.workflow.case_format import StructureRecord
 from OncoDLLib.workflow.review import Review
 
@@ -43,10 +45,16 @@ class CaseScene:
         self.volume_node = add_volume_node(scene, self.view.image(review.image.volume), name)
         self.volume_node.CreateDefaultDisplayNodes()
         self.windows = windows_for(review.image.volume, is_suv=review.image.suv is not None)
-        self.set_window(next(iter(self.windows.values())))
+        self.set_window()
         self.drawn_node = self._add_segmentation(f"{name} structures")
         self.derived_node = self._add_segmentation(f"{name} derived")
-        self.derived_node.GetDisplayNode().SetOpacity3D(0.25)
+        self.guide_node = self._add_segmentation(f"{name} guides")  # uncertainty, and contours to compare with
+        self.guide_node.GetDisplayNode().SetOpacity2DFill(0.45)
+        self.guide_node.GetDisplayNode().SetSliceIntersectionThickness(1)
+        for node in (self.guide_node, self.guide_node.GetDisplayNode()):
+            node.SetSaveWithScene(False)
+        self.solids, self.isodoses = Surfaces(scene, in_slices=False), Surfaces(scene, in_slices=True)
+        self._solid_masks: dict[str, Mask | None] = {}
         for node in self.nodes:
             node.SetAttribute(IMAGE_ATTRIBUTE, review.image.fingerprint)
 
@@ -59,20 +67,35 @@ class CaseScene:
 
     @property
     def nodes(self) -> list[Any]:
-        return [self.volume_node, self.drawn_node, self.derived_node]
+        return [self.volume_node, self.drawn_node, self.derived_node, self.guide_node]
 
     def close(self) -> None:
         for segmentation, observer in self._observers:
             segmentation.RemoveObserver(observer)
+        self.solids.clear()
+        self.isodoses.clear()
         if not self.scene.IsClosing():
             self._remove_nodes()
 
-    def set_window(self, window: Window) -> None:
-        set_window(self.volume_node, window)
+    def set_window(self, name: str = "") -> None:
+        """One of its presets; for any other name, the first."""
+        self.window_name = name if name in self.windows else next(iter(self.windows))
+        set_window(self.volume_node, self.windows[self.window_name])
 
     def set_contours_visible(self, visible: bool) -> None:
-        for node in (self.drawn_node, self.derived_node):
+        for node in (self.drawn_node, self.derived_node, self.guide_node):
             node.GetDisplayNode().SetVisibility(visible)
+        self.isodoses.set_visible(visible)
+
+    def show_guide(self, name: str, mask: Mask | None, colour: Colour, *, filled: bool = False) -> None:
+        segmentation, display = self.guide_node.GetSegmentation(), self.guide_node.GetDisplayNode()
+        if segmentation.GetSegment(name):
+            segmentation.RemoveSegment(name)
+        if mask:
+            segmentation.AddEmptySegment(name, name, [channel / 255 for channel in colour])
+            write_segment(self.guide_node, name, self.view.mask(mask))
+            display.SetSegmentOpacity2DFill(name, float(filled))
+            display.SetSegmentOpacity2DOutline(name, float(not filled))
 
     def take_edits(self) -> dict[str, Mask]:
         """The drawn structures that differ from the case, on the native grid. Follow with refresh."""
@@ -88,7 +111,16 @@ class CaseScene:
         """Make the segments what the case says."""
         self._is_writing = True
         try:
-            for name, record in self._review.records.items():
+            records = self._review.records
+            for name in list(self._agreed):
+                node = self._node_for(records[name]) if name in records else None
+                for other in (self.drawn_node, self.derived_node):
+                    if other is not node and other.GetSegmentation().GetSegment(name):
+                        other.GetSegmentation().RemoveSegment(name)
+                        self._agreed.pop(name, None)
+                        self._solid_masks.pop(name, None)
+                        self.solids.remove(name)
+            for name, record in records.items():
                 self._refresh_segment(record, is_selected=name == selected)
         finally:
             self._is_writing = False
@@ -110,9 +142,15 @@ class CaseScene:
                 write_segment(node, name, wanted)
             self._agreed[name] = mask, segment_version(node, name)
         covers_its_sources = recipe is not None and not recipe.margin_mm
-        display = node.GetDisplayNode()
-        display.SetSegmentVisibility(name, is_selected or not (record.state == "rejected" or covers_its_sources))
+        is_shown, display = not (record.state == "rejected" or covers_its_sources), node.GetDisplayNode()
+        display.SetSegmentVisibility(name, is_shown or is_selected)
         display.SetSegmentOpacity2DFill(name, 1.0 if is_selected else 0.0)
+        if self._solid_masks.get(name) is not (solid := mask if is_shown else None):
+            self._solid_masks[name] = solid
+            if solid and 0 < solid.volume_ml < _MOST_ML_IN_3D:  # a large one would hide the rest, and slow each edit
+                self.solids.show_mask(name, solid, record.spec.colour, 0.25 if recipe else 1)
+            else:
+                self.solids.remove(name)
 
     def _node_for(self, record: StructureRecord) -> Any:
         return self.derived_node if record.spec.recipe else self.drawn_node
@@ -121,23 +159,12 @@ class CaseScene:
         node = self.scene.AddNewNodeByClass("vtkMRMLSegmentationNode", name)
         node.CreateDefaultDisplayNodes()
         node.SetReferenceImageGeometryParameterFromVolumeNode(self.volume_node)
-        for parameter in ("Conversion method", "SurfaceNets smoothing"):  # the quick way to a surface
-            node.GetSegmentation().SetConversionParameter(parameter, "1")
         display = node.GetDisplayNode()
         # Slices show the voxels that are exported, never the smoothed surface.
         display.SetPreferredDisplayRepresentationName2D("Binary labelmap")
         display.SetOpacity2DFill(0.15)
         display.SetSliceIntersectionThickness(2)
         return node
-
-    def show_surfaces(self) -> None:
-        """Call before refresh too: with large structures, surfaces would make every edit slow, so there are none."""
-        is_small = sum(mask.volume_ml for mask in self._review.masks.values()) < _MOST_ML_IN_3D
-        for node in (self.drawn_node, self.derived_node):
-            if not is_small:
-                node.RemoveClosedSurfaceRepresentation()
-            elif node.GetSegmentation().GetNumberOfSegments():
-                node.CreateClosedSurfaceRepresentation()
 
     def _remove_nodes(self) -> None:
         """Only this image's. Another's may be all that is left of a scene from another machine."""

@@ -7,13 +7,12 @@ import numpy as np
 from vtkmodules.util.numpy_support import vtk_to_numpy
 
 from OncoDLLib.core.regular_view import RegularView
-from OncoDLLib.core.windows import Window, windows_for
+from OncoDLLib.core.structure import Colour
+from OncoDLLib.core.windows import Window, colour_scale, windows_for
 from OncoDLLib.scene import slice_views
 from OncoDLLib.scene.arrays import add_volume_node, remove_node, set_window
 from OncoDLLib.workflow.fusion import Fusion
 
-_COLOURS = {"PT": "vtkMRMLPETProceduralColorNodePET-Heat", "NM": "vtkMRMLPETProceduralColorNodePET-Heat"}
-_DOSE_COLOURS = "vtkMRMLColorTableNodeReverseRainbow"
 _SQUARE_MM = 30
 _FAINTEST_SHOWN = 0.05  # of the window, for uptake and dose
 
@@ -22,7 +21,7 @@ class Overlay:
     def __init__(self, scene: Any, fusion: Fusion) -> None:
         self._scene, moved = scene, fusion.volume
         self._volume = RegularView(moved.grid).image(moved)
-        self._is_anatomy = moved.modality in ("CT", "MR")
+        self.colours = colour_scale(moved.modality)
         self._see_through = float(self._volume.voxels.min()) - 1
         self._is_checkered = False
         shown = replace(self._volume, voxels=self._volume.voxels.astype(np.float32))  # room for the see-through value
@@ -30,8 +29,10 @@ class Overlay:
         self.node.SetSaveWithScene(False)
         self.node.CreateDefaultDisplayNodes()
         self.node.GetDisplayNode().SetSaveWithScene(False)
-        if not self._is_anatomy:
-            self.node.GetDisplayNode().SetAndObserveColorNodeID(_COLOURS.get(moved.modality, _DOSE_COLOURS))
+        self.node.GetDisplayNode().SetInterpolate(moved.modality != "GAMMA")
+        self._colour_node = _add_colour_node(scene, self.colours) if self.colours else None
+        if self._colour_node:
+            self.node.GetDisplayNode().SetAndObserveColorNodeID(self._colour_node.GetID())
         self.windows = windows_for(moved, is_suv=fusion.overlay.suv is not None)
         self.set_window(next(iter(self.windows.values())))
 
@@ -40,13 +41,18 @@ class Overlay:
             composite.SetForegroundVolumeID(None)
         if not self._scene.IsClosing():
             remove_node(self._scene, self.node)
+            if self._colour_node:
+                self._scene.RemoveNode(self._colour_node)
 
     def set_window(self, window: Window) -> None:
+        self.window = window
         set_window(self.node, window)
         display = self.node.GetDisplayNode()
         display.SetApplyThreshold(True)
-        lowest = self._see_through + 0.5 if self._is_anatomy else _FAINTEST_SHOWN * window.width
-        display.SetThreshold(lowest, float(self._volume.voxels.max()) + 1)
+        faintest = 0 if self._volume.modality == "GAMMA" else _FAINTEST_SHOWN * window.width
+        display.SetThreshold(
+            faintest if self.colours else self._see_through + 0.5, float(self._volume.voxels.max()) + 1
+        )
 
     def show(self, opacity: float, *, checkered: bool) -> None:
         if checkered != self._is_checkered:
@@ -65,3 +71,14 @@ class Overlay:
         for composite in slice_views.composite_nodes(self._scene):
             composite.SetForegroundVolumeID(self.node.GetID())
             composite.SetForegroundOpacity(1.0 if checkered else opacity)
+
+
+def _add_colour_node(scene: Any, colours: list[Colour]) -> Any:
+    node = scene.AddNewNodeByClass("vtkMRMLColorTableNode", "OncoDL overlay colours")
+    node.SetSaveWithScene(False)
+    node.SetTypeToUser()
+    node.SetNumberOfColors(len(colours))
+    node.GetLookupTable().SetTableRange(0, len(colours) - 1)
+    for index, colour in enumerate(colours):
+        node.GetLookupTable().SetTableValue(index, *(channel / 255 for channel in colour), 1)
+    return node

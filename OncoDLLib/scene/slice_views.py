@@ -60,6 +60,11 @@ def view_normal(slice_node: Any) -> np.ndarray:
     return np.array([slice_node.GetSliceToRAS().GetElement(row, 2) for row in range(3)]) * LPS_RAS
 
 
+def view_of_slices(scene: Any, grid: Grid) -> Any:
+    """The view that shows the image's own slices."""
+    return max(slice_nodes(scene), key=lambda node: abs(view_normal(node) @ grid.normal))
+
+
 def step_slices(slice_node: Any, native: Grid, shown: Grid, steps: int) -> None:
     """Move by whole voxels, and never off the image. Across the slices, a step is one acquired slice."""
     normal = view_normal(slice_node)

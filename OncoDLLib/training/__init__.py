@@ -1,1 +1,1 @@
-"""Anatomy and scan simulation."""
+"""Anatomy, scan simulation and training."""

@@ -16,12 +16,14 @@ from OncoDLLib.core.image_files import encode_nifti, read_image_file
 from OncoDLLib.core.mask import Mask
 from OncoDLLib.core.resources import RESOURCES
 from OncoDLLib.core.volume import Volume
-from OncoDLLib.training.tissues import TISSUES, tissue_map
+from OncoDLLib.training.orbits import with_orbits
+from OncoDLLib.training.tissues import TISSUE_INDEX, TISSUES, tissue_map
 
 AVERAGE_HEAD_FILE = RESOURCES / "Anatomy" / "average_head.nii.gz"
 
 # Each side's cortex, white matter, cerebellum, thalamus, putamen, hippocampus and amygdala; brainstem; eyes; skull.
 _LANDMARK_LABELS = (3, 42, 2, 41, 8, 47, 10, 49, 12, 51, 17, 53, 18, 54, 16, 506, 515)
+_THIN_TISSUE_WEIGHT = 3  # or it would lose every vote
 _HIPPOCAMPI = slice(10, 12)
 _SHAPE, _VOXEL_MM, _CENTRE_MM = (128, 160, 128), 1.5, (0, 0, 12)
 
@@ -41,7 +43,10 @@ def average_head(label_maps: Sequence[Volume]) -> Volume:
         indices = np.moveaxis(one.grid.to_index(points_mm @ affine[:3] + affine[3]), -1, 0)
         tissues = ndimage.map_coordinates(tissue_map(one.voxels), indices, order=0)
         votes += tissues == np.arange(len(TISSUES))[:, None, None, None]
-    return Volume(ndimage.gaussian_filter(votes, 0.6, axes=(1, 2, 3)).argmax(0).astype(np.uint8), grid)
+    votes[TISSUE_INDEX["chiasm"]] *= _THIN_TISSUE_WEIGHT
+    votes[TISSUE_INDEX["optic_nerve"]] *= _THIN_TISSUE_WEIGHT
+    tissues = ndimage.gaussian_filter(votes, 0.6, axes=(1, 2, 3)).argmax(0).astype(np.uint8)
+    return with_orbits(Volume(tissues, grid), np.random.default_rng(0))
 
 
 if __name__ == "__main__":

@@ -35,11 +35,15 @@ COMMIT;
 """
 
 
+def cases_folder() -> Path:
+    return data_folder() / "cases"
+
+
 def case_path(image: Image) -> Path:
     """Named by patient and study together, since anonymised patients often share an ID. The name reveals neither."""
     series = image.source.series
     identity = [series.patient.id, series.study_uid] if series else [image.fingerprint]
-    return data_folder() / "cases" / f"{hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:32]}.sqlite"
+    return cases_folder() / f"{hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:32]}.sqlite"
 
 
 class Case:
@@ -54,7 +58,7 @@ class Case:
         except filelock.Timeout as error:
             raise OncoDLError("This case is open in another OncoDL window. Close it there first.") from error
         try:
-            self.record = self._read_record() or CaseRecord(patient=patient)
+            self.record = read_record(path, create=True) or CaseRecord(patient=patient)
         except BaseException:
             self.close()
             raise
@@ -67,15 +71,18 @@ class Case:
         if not self._lock.is_locked:
             raise OncoDLError("The case has been closed.")
         event = Event(time=datetime.now(UTC), user=getpass.getuser(), action=action, details=details)
-        with self._transaction() as database:
+        with _transaction(self.path) as database:
             database.executemany("INSERT OR IGNORE INTO arrays VALUES (?, ?)", self._unsaved_arrays.items())
             database.execute("REPLACE INTO record VALUES (1, ?)", [record.model_dump_json()])
             database.execute("INSERT INTO history (json) VALUES (?)", [event.model_dump_json()])
         self._unsaved_arrays.clear()
         self.record = record
 
+    def unlist(self) -> None:
+        self.save(self.record.model_copy(update={"listing": None}), "unlist")
+
     def history(self) -> list[Event]:
-        with self._transaction() as database:
+        with _transaction(self.path) as database:
             return [
                 Event.model_validate_json(row[0]) for row in database.execute("SELECT json FROM history ORDER BY id")
             ]
@@ -95,7 +102,7 @@ class Case:
             raise OncoDLError(f"The case file {self.path} is damaged: a contour cannot be read.") from error
 
     def packed_array(self, digest: Digest) -> bytes:
-        with self._transaction() as database:
+        with _transaction(self.path) as database:
             row = database.execute("SELECT npy_zlib FROM arrays WHERE digest = ?", [digest]).fetchone()
         return row[0] if row else self._unsaved_arrays.get(digest, b"")
 
@@ -108,24 +115,29 @@ class Case:
     def mask(self, stored: StoredMask, grid: Grid) -> Mask:
         return Mask.of(grid, self.array(stored.voxels), stored.start)
 
-    def _read_record(self) -> CaseRecord | None:
-        with self._transaction() as database:
-            (version,) = database.execute("PRAGMA user_version").fetchone()
-            if version > FORMAT_VERSION:
-                raise OncoDLError("This case was saved by a newer OncoDL. Upgrade to open it.")
-            if version == 0:
-                database.executescript(_SCHEMA)
-            row = database.execute("SELECT json FROM record").fetchone()
-            return CaseRecord.model_validate_json(row[0]) if row else None
 
-    @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
-        try:
-            with closing(sqlite3.connect(self.path)) as database, database:
-                yield database
-        except (sqlite3.Error, ValidationError) as error:
-            cause = error if isinstance(error, sqlite3.Error) else "its contents are damaged"
-            raise OncoDLError(f"The case file {self.path} could not be read or saved: {cause}.") from error
+def read_record(path: Path, *, create: bool = False) -> CaseRecord | None:
+    """Reading needs no lock: SQLite shows only whole transactions."""
+    with _transaction(path) as database:
+        (version,) = database.execute("PRAGMA user_version").fetchone()
+        if version > FORMAT_VERSION:
+            raise OncoDLError("This case was saved by a newer OncoDL. Upgrade to open it.")
+        if version == 0:
+            if not create:
+                return None
+            database.executescript(_SCHEMA)
+        row = database.execute("SELECT json FROM record").fetchone()
+        return CaseRecord.model_validate_json(row[0]) if row else None
+
+
+@contextmanager
+def _transaction(path: Path) -> Iterator[sqlite3.Connection]:
+    try:
+        with closing(sqlite3.connect(path)) as database, database:
+            yield database
+    except (sqlite3.Error, ValidationError) as error:
+        cause = error if isinstance(error, sqlite3.Error) else "its contents are damaged"
+        raise OncoDLError(f"The case file {path} could not be read or saved: {cause}.") from error
 
 
 def _digest(array: np.ndarray) -> Digest:

@@ -1,5 +1,7 @@
-"""The stored case. docs/case-format.md describes it; any change here needs a new version and a migration."""
+"""The stored case. docs/case-format.md describes it; a change to a released one needs a version and a migration."""
 
+import hashlib
+import json
 from datetime import datetime
 from typing import Literal
 
@@ -10,6 +12,8 @@ from OncoDLLib.core.record import Record
 from OncoDLLib.workflow.protocol import ModelUse, StructureSpec
 
 FORMAT_VERSION = 1
+
+GRADES = {"1": "unusable", "2": "major edits", "3": "minor edits", "4": "usable as it is", "5": "as I would draw it"}
 
 State = Literal["proposed", "edited", "accepted", "rejected"]
 Digest = str  # the SHA-256 that names an array in the case
@@ -51,7 +55,8 @@ class StructureRecord(Record):
     first_mask: StoredMask  # as proposed or imported
     model: ModelUse | None = None
     imported: ImportedRoi | None = None
-    grade: str = ""
+    doubt: StoredMask | None = None  # where the model was unsure
+    grade: str = ""  # one of GRADES
     comment: str = ""
 
     @property
@@ -83,6 +88,43 @@ class ResultRecord(Record):
     arrays: dict[str, Digest]
 
 
+class Listing(Record):
+    """The case's line on the worklist."""
+
+    image: str
+    source_key: str
+    paths: tuple[str, ...]  # the image's files and then the patient's others; or one image file or zip
+    added: datetime
+    files_seen: datetime
+
+
+class SignedStructure(Record):
+    state: State
+    grade: str
+    comment: str
+    volume_ml: float
+    dice: float  # with the contour as it was proposed or imported
+    added_path_mm: float
+
+
+class SignOff(Record):
+    image: str
+    digest: str  # CaseRecord.structures_digest when it was signed
+    reviewer: str
+    account: str  # the system's user
+    time: datetime
+    seconds_spent: float
+    models: dict[str, str]  # titles by checksum
+    input_uids: tuple[str, ...]
+    structures: dict[str, SignedStructure]
+
+    def __str__(self) -> str:
+        minutes, seconds = divmod(round(self.seconds_spent), 60)
+        return (
+            f"Signed by {self.reviewer} on {self.time.astimezone():%Y-%m-%d %H:%M %Z}, after {minutes} min {seconds} s."
+        )
+
+
 class CaseRecord(Record):
     patient: Patient
     images: dict[str, ImageRecord] = Field(default_factory=dict)  # by fingerprint
@@ -90,6 +132,22 @@ class CaseRecord(Record):
     registrations: tuple[RegistrationRecord, ...] = ()
     clinical: dict[str, JsonValue] = Field(default_factory=dict)
     results: tuple[ResultRecord, ...] = ()
+    listing: Listing | None = None
+    seconds_spent: dict[str, float] = Field(default_factory=dict)  # by image
+    sign_offs: tuple[SignOff, ...] = ()
+
+    def structures_digest(self, image: str) -> str:
+        own = [
+            [one.name, one.spec.roi_type, one.state, one.mask.start, one.mask.voxels, one.grade, one.comment]
+            for one in self.structures
+            if one.image == image
+        ]
+        return hashlib.sha256(json.dumps(own).encode()).hexdigest()
+
+    def sign_off_of(self, image: str) -> SignOff | None:
+        """The latest, if it covers the structures as they are now."""
+        latest = next((one for one in reversed(self.sign_offs) if one.image == image), None)
+        return latest if latest and latest.digest == self.structures_digest(image) else None
 
 
 class Event(Record):

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import csv
 import filecmp
 import hashlib
-import io
 import json
 import shutil
 import sqlite3
@@ -20,10 +18,10 @@ import filelock
 from OncoDLLib.core.errors import OncoDLError, plain_message
 from OncoDLLib.core.files import refuse_to_overwrite, replace_file, safe_name, write_new_files
 from OncoDLLib.core.progress import Progress, no_progress
+from OncoDLLib.core.tables import encode_csv
 from OncoDLLib.dicom.index import Index
 from OncoDLLib.dicom.scan import DAMAGED, files_under
-from OncoDLLib.workflow.cohort_jobs import ContourOptions, Outcome
-from OncoDLLib.workflow.convert import ConvertOptions
+from OncoDLLib.workflow.cohort_jobs import Outcome, PatientJob
 from OncoDLLib.workflow.executors import PatientTask, run_locally, run_on_cluster
 
 FAILURES_NAME, NOTES_NAME = "failures.csv", "notes.csv"
@@ -35,12 +33,13 @@ class CohortResult:
     done: int
     done_before: int
     failed: int
+    files: list[Path]  # of the patients who are done
 
 
 def run_cohort(
     folder: Path,
     out: Path,
-    options: ConvertOptions | ContourOptions,
+    options: PatientJob,
     *,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -78,7 +77,9 @@ def run_cohort(
             _write_table(out / FAILURES_NAME, "cause", ((*who, line) for who, one in ordered for line in one.failures))
             _write_table(out / NOTES_NAME, "note", ((*who, line) for who, one in ordered for line in one.notes))
     failed = sum(bool(outcome.failures) for outcome in outcomes.values())
-    return CohortResult(len(outcomes) - failed - done_before, done_before, failed)
+    markers = (state / f"{signatures[patient]}.json" for patient, outcome in outcomes.items() if not outcome.failures)
+    files = [out / name for marker in markers for name in json.loads(marker.read_text("utf-8"))["files"]]
+    return CohortResult(len(outcomes) - failed - done_before, done_before, failed, files)
 
 
 def by_patient(rows: Sequence[sqlite3.Row]) -> dict[tuple[str, str], list[sqlite3.Row]]:
@@ -148,8 +149,4 @@ def _release(staged: Path, out: Path, outcome: Outcome, marker: Path) -> Outcome
 
 
 def _write_table(path: Path, heading: str, rows: Iterable[Sequence[str]]) -> None:
-    text = io.StringIO()
-    # A spreadsheet would run a cell that starts like a formula.
-    as_text = ([f"'{cell}" if cell.lstrip().startswith(tuple("=+-@")) else cell for cell in row] for row in rows)
-    csv.writer(text).writerows([["patient_id", "patient_name", heading], *as_text])
-    replace_file(path, text.getvalue().encode("utf-8-sig"))
+    replace_file(path, encode_csv([["patient_id", "patient_name", heading], *rows]))

@@ -4,16 +4,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Protocol
 
 from OncoDLLib.core.errors import OncoDLError, plain_message
 from OncoDLLib.core.files import safe_name
 from OncoDLLib.core.progress import Progress, no_progress
-from OncoDLLib.dicom.scan import scan_files
-from OncoDLLib.workflow.convert import ConvertOptions, convert_contents
+from OncoDLLib.dicom.scan import Contents, scan_files
 from OncoDLLib.workflow.export import ExportOptions, Receipt, export_structures
 from OncoDLLib.workflow.images import sources_in
 from OncoDLLib.workflow.planning import open_for_contouring, propose
 from OncoDLLib.workflow.review import Review
+
+
+class PatientJob(Protocol):
+    """Its repr tells a resumed run whether the job is the same."""
+
+    def results(self, contents: Contents, out: Path) -> Iterator[Receipt | OncoDLError]: ...
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,23 @@ class ContourOptions:
     device: str = "auto"
     keyholes: bool = False
 
+    def results(self, contents: Contents, out: Path) -> Iterator[Receipt | OncoDLError]:
+        from OncoDLLib.workflow.contouring import contour
+
+        if not (sources := sources_in(contents)):
+            raise OncoDLError("There is no 3D image.")
+        image, fusion = open_for_contouring(sources, series=self.series, modality=self.modality)
+        proposal = propose(partial(contour, model=self.model, device=self.device), image, fusion, self.protocol)
+        with Review(image) as review:
+            review.enlist(sources)
+            if not review.records:  # what someone has begun to review stays as it is
+                review.propose(proposal)
+        folder = out / safe_name(image.source.patient.id)
+        receipt = export_structures(
+            image, proposal.structures, folder, ExportOptions(keyholes=self.keyholes), reviewed=False
+        )
+        yield Receipt(receipt.source, receipt.files, receipt.volumes_ml, [*image.notes, *proposal.warnings])
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -32,13 +55,11 @@ class Outcome:
     notes: list[str]
 
 
-def run_patient(
-    files: Sequence[Path], out: Path, options: ConvertOptions | ContourOptions, progress: Progress = no_progress
-) -> Outcome:
+def run_patient(files: Sequence[Path], out: Path, options: PatientJob, progress: Progress = no_progress) -> Outcome:
     """Never raises: one bad patient must stop nothing."""
     outcome = Outcome([], [])
     try:
-        for result in _results(files, out, options):
+        for result in options.results(scan_files(files), out):
             if isinstance(result, Receipt):
                 outcome.notes.extend(result.notes)
             else:
@@ -46,26 +67,3 @@ def run_patient(
     except Exception as error:
         outcome.failures.append(plain_message(error))
     return outcome
-
-
-def _results(
-    files: Sequence[Path], out: Path, options: ConvertOptions | ContourOptions
-) -> Iterator[Receipt | OncoDLError]:
-    contents = scan_files(files)
-    if isinstance(options, ConvertOptions):
-        yield from convert_contents(contents, out, options)
-        return
-    from OncoDLLib.workflow.contouring import contour
-
-    if not (sources := sources_in(contents)):
-        raise OncoDLError("There is no 3D image.")
-    image, fusion = open_for_contouring(sources, series=options.series, modality=options.modality)
-    proposal = propose(partial(contour, model=options.model, device=options.device), image, fusion, options.protocol)
-    with Review(image) as review:
-        if not review.records:  # what someone has begun to review stays as it is
-            review.propose(proposal)
-    folder = out / safe_name(image.source.patient.id)
-    receipt = export_structures(
-        image, proposal.structures, folder, ExportOptions(keyholes=options.keyholes), reviewed=False
-    )
-    yield Receipt(receipt.source, receipt.files, receipt.volumes_ml, [*image.notes, *proposal.model.flags])

@@ -3,15 +3,18 @@
 from pathlib import Path
 
 from OncoDLLib.core.errors import OncoDLError
-from OncoDLLib.core.grid import Grid
+from OncoDLLib.core.mask import Mask
 from OncoDLLib.core.progress import Progress, no_progress
 from OncoDLLib.core.volume import Volume
 from OncoDLLib.models.bundle import Bundle
 from OncoDLLib.models.device import run_with_cpu_fallback
 from OncoDLLib.tasks.brain.hippocampus import contour_hippocampi
+from OncoDLLib.tasks.brain.whole_brain import contour_whole_brain
+from OncoDLLib.tasks.result import Finding
 from OncoDLLib.workflow.protocol import ModelUse, Proposal, Protocol
 
-_TASKS = {"hippocampus": contour_hippocampi}
+_TASKS = {"hippocampus": contour_hippocampi, "whole-brain": contour_whole_brain}
+_SEES_THE_PLANNING_IMAGE = {"whole-brain"}
 
 
 def contour(
@@ -20,32 +23,36 @@ def contour(
     *,
     model: str | Path | None = None,
     device: str = "auto",
-    onto: Grid | None = None,
+    onto: Volume | None = None,
     progress: Progress = no_progress,
 ) -> Proposal:
-    """The protocol's structures, on the image's grid or onto another in its frame of reference.
+    """The protocol's structures, on the image or onto a planning image in its frame of reference.
 
     Raises OncoDLError for an image that does not suit the protocol.
     """
     plan = Protocol.named(protocol)
     bundle = Bundle.open(model or plan.model)
     card = bundle.card
-    if image.modality not in card.inputs:
-        raise OncoDLError(
-            f"{card.title} takes {' or '.join(card.inputs)}, not {image.modality or 'an unknown modality'}."
-        )
-    result, used = run_with_cpu_fallback(
-        lambda on: _TASKS[plan.task](image, onto or image.grid, bundle, on, progress), device
-    )
-    masks = dict(result.masks)
+    planning = onto or image
+    for seen in (image, planning) if plan.task in _SEES_THE_PLANNING_IMAGE else (image,):
+        if seen.modality not in card.inputs:
+            raise OncoDLError(
+                f"{card.title} takes {' or '.join(card.inputs)}, not {seen.modality or 'an unknown modality'}."
+            )
+    found, used = run_with_cpu_fallback(lambda on: _TASKS[plan.task](image, planning, bundle, on, progress), device)
+    offered = {name: one for name, one in found.items() if name not in card.draw_by_hand}
+    masks: dict[str, Mask] = {}
+    models: dict[str, ModelUse] = {}
     for spec in plan.structures:
-        if spec.recipe:
-            masks[spec.name] = spec.recipe.apply(masks)
-    use = ModelUse(
-        title=card.title,
-        checksum=card.checksum,
-        main_limit=card.main_limit,
-        device=str(used),
-        flags=tuple(result.flags),
-    )
-    return Proposal(plan.structures, masks, use)
+        own = offered.get(spec.name) or Finding.certain(Mask.empty(planning.grid))
+        masks[spec.name] = spec.recipe.apply(masks) if spec.recipe else own.mask
+        inherited = (flag for source in spec.sources if source in models for flag in models[source].flags)
+        if not masks[spec.name].is_empty:
+            models[spec.name] = ModelUse(
+                title=card.title,
+                checksum=card.checksum,
+                main_limit=card.structure_limits.get(spec.name, card.main_limit),
+                device=str(used),
+                flags=tuple(dict.fromkeys([*own.flags, *inherited])),
+            )
+    return Proposal(plan.structures, masks, models, {name: one.doubt for name, one in offered.items()})

@@ -8,8 +8,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from OncoDLLib.contours.gaps import GapFilledView, missing_after
 from OncoDLLib.contours.rasterising import own_grid
 from OncoDLLib.core.errors import OncoDLError
@@ -35,6 +33,9 @@ class ConvertOptions:
     fill_gaps: bool = False
     names: RoiNames | None = None  # renames what it matches
     suv_values: dict[str, str] = field(default_factory=dict)
+
+    def results(self, contents: Contents, out: Path) -> Iterator[Receipt | OncoDLError]:
+        return convert_contents(contents, out, self)
 
 
 def convert_contents(contents: Contents, out: Path, options: ConvertOptions) -> Iterator[Receipt | OncoDLError]:
@@ -91,7 +92,7 @@ def _convert_without_images(found: StructureSetFile, out: Path, options: Convert
     drawn = [roi.polygons for roi in rois if len(roi.polygons)]
     if not drawn:
         raise OncoDLError(f"{found.path.name} has no images here, and no closed contours.")
-    every = Polygons(np.concatenate([one.points_mm for one in drawn]), np.concatenate([one.sizes for one in drawn]))
+    every = Polygons.joined(drawn)
     try:
         view = RegularView(own_grid(every, _PIXEL_WITHOUT_IMAGES_MM))
     except OncoDLError as error:

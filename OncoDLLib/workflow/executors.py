@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from OncoDLLib.core.errors import OncoDLError, plain_message
-from OncoDLLib.workflow.cohort_jobs import ContourOptions, Outcome, run_patient
+from OncoDLLib.workflow.cohort_jobs import Outcome, PatientJob, run_patient
 from OncoDLLib.workflow.convert import ConvertOptions
 from OncoDLLib.workflow.worker import Worker, WorkerStoppedError
 
@@ -24,7 +24,7 @@ class PatientTask:
     patient: tuple[str, str]
     files: list[Path]
     staging: Path
-    options: ConvertOptions | ContourOptions
+    options: PatientJob
 
     def new_folder(self) -> Path:
         """Each try writes into its own."""
@@ -39,7 +39,7 @@ def run_locally(tasks: Sequence[PatientTask], workers: int | None) -> Iterator[F
         return
     cores = os.cpu_count() or 1
     # Each contouring process holds the model, on the GPU where there is one.
-    count = min(len(tasks), workers or min(cores, 2 if isinstance(tasks[0].options, ContourOptions) else 8))
+    count = min(len(tasks), workers or min(cores, 8 if isinstance(tasks[0].options, ConvertOptions) else 2))
     pool = [Worker(warm_for="run_patient", threads=max(1, cores // count)) for _ in range(count)]
     idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
     for worker in pool:

@@ -33,6 +33,9 @@ class Alignment:
         return f"{self.origin}{moves}"
 
 
+SHARED_FRAME = Alignment(IDENTITY, "their shared frame of reference", approved=True)
+
+
 @dataclass(frozen=True)
 class Fusion:
     overlay: Image
@@ -74,7 +77,7 @@ def known_alignment(overlay: Source, image: Source) -> Alignment | None:
     if not (moving and fixed and moving.frame_uid):
         return None
     if moving.frame_uid == fixed.frame_uid:
-        return Alignment(IDENTITY, "their shared frame of reference", approved=True)
+        return SHARED_FRAME
     linking = [found for found in (*image.registrations, *overlay.registrations) if found.links(moving, fixed)]
     if not linking:
         return None

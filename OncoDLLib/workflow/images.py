@@ -20,6 +20,7 @@ from OncoDLLib.core.volume import Volume
 from OncoDLLib.dicom.archives import unpack
 from OncoDLLib.dicom.headers import code
 from OncoDLLib.dicom.phases import average_of, four_d_scans
+from OncoDLLib.dicom.plan import PlanFile, plan_uids_of
 from OncoDLLib.dicom.registration import RegistrationFile
 from OncoDLLib.dicom.scan import DAMAGED, Contents, StructureSetFile, files_under, scan_files
 from OncoDLLib.dicom.series import Series
@@ -42,6 +43,7 @@ class Source:
     registrations: Sequence[RegistrationFile] = ()
     phases: Sequence[Series] = ()
     notes: Sequence[str] = ()
+    plans: Sequence[PlanFile] = ()  # those that a dose refers to
 
     def load(self, suv_values: dict[str, str] | None = None) -> Image:
         """A PET comes as SUV where it can, with suv_values in place of what its files lack."""
@@ -59,6 +61,16 @@ class Source:
         return Image(
             self, replace(volume, voxels=volume.voxels * scaling.factors.astype(np.float32)[:, None, None]), scaling
         )
+
+    @property
+    def all_paths(self) -> list[Path]:
+        """Its own files, and those of the objects that go with it."""
+        others: list[StructureSetFile | RegistrationFile | PlanFile] = [
+            *self.structure_sets,
+            *self.registrations,
+            *self.plans,
+        ]
+        return [*self.paths, *(found.path for found in others)]
 
     def __str__(self) -> str:
         return self.summary if self.patient == Patient() else f"{self.patient}: {self.summary}"
@@ -153,6 +165,7 @@ def contents_meant_by(path: Path, progress: Progress = no_progress) -> Contents:
             for reason, paths in contents.passed_over.items()
             if path in paths or (series and reason == DAMAGED)
         },
+        contents.plans,
     )
 
 
@@ -202,6 +215,7 @@ def _series_source(series: Series, contents: Contents) -> Source:
         contents.structure_sets_for(series),
         [found for found in contents.registrations if series.frame_uid in found.matrices],
         notes=notes,
+        plans=[found for found in contents.plans if series.is_dose and found.uid in plan_uids_of(series.header)],
     )
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.grid import Grid
@@ -14,7 +14,7 @@ from OncoDLLib.core.regular_view import RegularView
 from OncoDLLib.core.structure import Structure
 from OncoDLLib.workflow.export import Receipt, export_masks
 from OncoDLLib.workflow.images import Image
-from OncoDLLib.workflow.protocol import ModelUse, Proposal, Protocol, StructureSpec
+from OncoDLLib.workflow.protocol import ModelUse, Proposal, Protocol, StructureSpec, tumour_conflict
 
 PROVENANCE_FILE = "oncodl.json"
 _OFF_LATTICE_VOXELS = 0.05
@@ -26,14 +26,17 @@ class _Provenance(Record):
     model: ModelUse
     specs: tuple[StructureSpec, ...]
     digests: dict[str, str]
+    models: dict[str, ModelUse] = Field(default_factory=dict)
 
 
 def write_mask_folder(image: Image, proposal: Proposal, folder: Path) -> Receipt:
     """The masks, and a note of the image and model that they come from."""
-    digests = {name: mask.digest() for name, mask in proposal.masks.items()}
-    provenance = _Provenance(image=image.fingerprint, model=proposal.model, specs=proposal.specs, digests=digests)
+    digests = {name: mask.digest() for name, mask in proposal.masks.items() if not mask.is_empty}
+    provenance = _Provenance(
+        image=image.fingerprint, model=proposal.model, specs=proposal.specs, digests=digests, models=proposal.models
+    )
     note = {folder / PROVENANCE_FILE: provenance.model_dump_json(indent=2).encode()}
-    return export_masks(image, proposal.structures, folder, note)
+    return export_masks(image, proposal.structures_to_edit, folder, note)
 
 
 def read_mask_folder(folder: Path, image: Image) -> tuple[list[Structure], list[str]]:
@@ -44,16 +47,21 @@ def read_mask_folder(folder: Path, image: Image) -> tuple[list[Structure], list[
     digests = provenance.digests if provenance else {}
     edited = {name for name, mask in masks.items() if digests.get(name) != mask.digest()}
     for spec in provenance.specs if provenance else ():
-        if spec.recipe and spec.name in masks and edited.intersection(spec.recipe.union_of):
-            if spec.name in edited or not masks.keys() >= set(spec.recipe.union_of):
+        if spec.recipe and spec.name in masks and edited.intersection(spec.sources):
+            if spec.name in edited or not masks.keys() >= set(spec.sources):
                 _refuse_unless_derived(spec, masks)
             masks[spec.name] = spec.recipe.apply(masks)
             edited.add(spec.name)
             notes.append(f"{spec.name} was made again from the edited masks.")
     structures = []
+    own_specs = {
+        name: specs.get(name.casefold()) or StructureSpec.named(name, number) for number, name in enumerate(masks)
+    }
     for name, mask in masks.items():
-        spec = specs.get(name.casefold(), StructureSpec(name=name))
-        model = provenance.model if provenance and name in digests else None
+        spec = own_specs[name]
+        if provenance and (conflict := tumour_conflict(spec, own_specs.values(), masks)):
+            raise OncoDLError(f"{conflict} Correct the masks, or remove {name}.")
+        model = provenance.models.get(name, provenance.model) if provenance and name in digests else None
         # A recipe describes only a mask that we know to have followed it.
         follows = model and spec.recipe and (name not in edited or _follows(spec, masks))
         spec = spec.model_copy(update={"name": name, "recipe": spec.recipe if follows else None})
@@ -64,12 +72,16 @@ def read_mask_folder(folder: Path, image: Image) -> tuple[list[Structure], list[
     return structures, notes
 
 
+def read_mask_file(path: Path, image: Image) -> Mask:
+    if not image_suffix(path):
+        raise OncoDLError(f"{path.name} is not a NIfTI, NRRD or MHA mask.")
+    return _read_mask(path, RegularView(image.volume.grid))
+
+
 def _follows(spec: StructureSpec, masks: dict[str, Mask]) -> bool:
     recipe = spec.recipe
     return (
-        recipe is not None
-        and masks.keys() >= set(recipe.union_of)
-        and recipe.apply(masks).same_voxels(masks[spec.name])
+        recipe is not None and masks.keys() >= set(recipe.sources) and recipe.apply(masks).same_voxels(masks[spec.name])
     )
 
 

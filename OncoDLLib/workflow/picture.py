@@ -9,14 +9,17 @@ import PIL.ImageDraw
 from scipy import ndimage
 
 from OncoDLLib.core.grid import Grid
+from OncoDLLib.core.mask import enclosing_box
 from OncoDLLib.core.resample import resample
 from OncoDLLib.core.structure import Structure
 from OncoDLLib.core.volume import Volume
 from OncoDLLib.core.windows import CT_WINDOWS, Window, windows_for
 
 _PANE_PX, _PIXEL_MM, _FOOTER_PX, _FONT_PX = 420, 0.35, 58, 15
+_SMALL_ML = 200
 # Rightwards and downwards on the page, in LPS, and the letters at the left and right edges.
 _PLANES = (((1, 0, 0), (0, 1, 0), "RL"), ((1, 0, 0), (0, 0, -1), "RL"), ((0, 1, 0), (0, 0, -1), "AP"))
+_EDGE_LETTERS = tuple(letters for *_, letters in _PLANES)
 
 
 def picture_png(volume: Volume, structures: Sequence[Structure], caption: str) -> bytes:
@@ -30,6 +33,25 @@ def picture_png(volume: Volume, structures: Sequence[Structure], caption: str) -
         entry = f"{structure.name} {structure.mask.volume_ml:.1f} mL"
         draw.text((10 + index * 240, _PANE_PX + 32), entry, structure.colour, font_size=_FONT_PX)
     return _png(page)
+
+
+def slices_png(volume: Volume, structures: Sequence[Structure]) -> bytes:
+    """Axial slices spread over the smaller structures, and a coronal and a sagittal one through the first."""
+    masks = [one.mask for one in structures if one.roi_type != "EXTERNAL"] or [structures[0].mask]
+    small = [mask for mask in masks if mask.volume_ml < _SMALL_ML] or masks
+    box = enclosing_box(*masks)
+    corners_mm = volume.grid.to_patient([[side.start for side in box], [side.stop - 1 for side in box]])
+    middle_mm, pixel_mm = corners_mm.mean(0), max(1.15 * np.ptp(corners_mm, axis=0).max(), 120) / _PANE_PX
+    points_mm = np.vstack([mask.points_mm()[:: 1 + mask.voxels.size // 2000] for mask in small])
+    points_mm = points_mm[np.argsort(points_mm[:, 2])]
+    axials = [
+        next(_planes(middle_mm, points_mm[int(share * len(points_mm))], pixel_mm)) for share in (0.12, 0.37, 0.62, 0.87)
+    ]
+    planes = [*axials[:1], *list(_planes(middle_mm, masks[0].inner_point_mm, pixel_mm))[1:], *axials[1:]]
+    window = CT_WINDOWS["Soft tissue"] if volume.modality == "CT" else None
+    panes = [_outlined(volume, structures, plane, window) for plane in planes]
+    page = _page([panes[:3], panes[3:]], [*_EDGE_LETTERS, *_EDGE_LETTERS[:1] * 3])
+    return _png(page.crop((0, 0, page.width, page.height - _FOOTER_PX)))
 
 
 def fusion_png(image: Volume, overlay: Volume) -> bytes:
@@ -58,12 +80,15 @@ def _planes(middle_mm: np.ndarray, through_mm: np.ndarray, pixel_mm: float) -> I
         yield Grid.centred((2, _PANE_PX, _PANE_PX), centre_mm, np.array([normal, down, right]) * pixel_mm)
 
 
-def _page(rows: list[list[np.ndarray]]) -> PIL.Image.Image:
+def _page(rows: list[list[np.ndarray]], edge_letters: Sequence[str] = _EDGE_LETTERS) -> PIL.Image.Image:
     page = PIL.Image.fromarray(np.pad(np.vstack([np.hstack(row) for row in rows]), ((0, _FOOTER_PX), (0, 0), (0, 0))))
     draw = PIL.ImageDraw.Draw(page)
-    for index, (_, _, letters) in enumerate(_PLANES):
+    for index, letters in enumerate(edge_letters):
+        row, column = divmod(index, len(_PLANES))
         for letter, x in zip(letters, (12, _PANE_PX - 12), strict=True):
-            draw.text((index * _PANE_PX + x, _PANE_PX / 2), letter, "yellow", anchor="mm", font_size=_FONT_PX)
+            draw.text(
+                (column * _PANE_PX + x, (row + 0.5) * _PANE_PX), letter, "yellow", anchor="mm", font_size=_FONT_PX
+            )
     return page
 
 
@@ -78,12 +103,12 @@ def _grey(volume: Volume, plane: Grid, window: Window | None = None) -> np.ndarr
     return np.repeat((255 * grey).astype(np.uint8)[..., None], 3, axis=2)
 
 
-def _outlined(volume: Volume, structures: Sequence[Structure], plane: Grid) -> np.ndarray:
-    pixels = _grey(volume, plane)
+def _outlined(volume: Volume, structures: Sequence[Structure], plane: Grid, window: Window | None = None) -> np.ndarray:
+    pixels = _grey(volume, plane, window)
     j, i = np.indices(plane.shape[1:])
     nearest = np.rint(volume.grid.to_index(plane.to_patient(np.stack([0 * j, j, i], -1))))
     for structure in reversed(structures):
         indices = np.moveaxis(nearest - structure.mask.start, -1, 0)
         inside = ndimage.map_coordinates(structure.mask.voxels, indices, order=0)
-        pixels[inside & ~ndimage.binary_erosion(inside, iterations=2)] = structure.colour
+        pixels[inside & ~ndimage.binary_erosion(inside, iterations=2, border_value=1)] = structure.colour
     return pixels

@@ -43,7 +43,9 @@ def propose(
     contour: Callable[..., Proposal], image: Image, fusion: Fusion | None, protocol: str, **options: object
 ) -> Proposal:
     """contour is contouring.contour, or a worker's call to it."""
+    seen = (image, fusion.overlay) if fusion else (image,)
+    uids = tuple(one.source.series.uid for one in seen if one.source.series)
     if fusion is None:
-        return contour(image.volume, protocol, **options)
+        return contour(image.volume, protocol, **options).made_from(uids)
     moved = fusion.approved_rigid().volume(fusion.overlay.volume)
-    return contour(moved, protocol, onto=image.volume.grid, **options).drawn_on(str(fusion))
+    return contour(moved, protocol, onto=image.volume, **options).made_from(uids, str(fusion))

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import colorsys
 import operator
 import tomllib
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import reduce
 
-from OncoDLLib.contours.margins import expand
+from OncoDLLib.contours.margins import with_margin
+from OncoDLLib.contours.metrics import touches
 from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.mask import Mask
 from OncoDLLib.core.record import Record
@@ -23,13 +25,19 @@ class Recipe(Record):
 
     union_of: tuple[str, ...]
     margin_mm: float = 0
+    minus: tuple[str, ...] = ()
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return (*self.union_of, *self.minus)
 
     def apply(self, masks: Mapping[str, Mask]) -> Mask:
         union = reduce(operator.or_, (masks[name] for name in self.union_of))
-        return expand(union, self.margin_mm) if self.margin_mm else union
+        return reduce(operator.sub, (masks[name] for name in self.minus), with_margin(union, self.margin_mm))
 
     def __str__(self) -> str:
-        return " and ".join(self.union_of) + (f", plus {self.margin_mm:g} mm" if self.margin_mm else "")
+        margin = f", plus {self.margin_mm:g} mm" if self.margin_mm else ""
+        return " and ".join(self.union_of) + margin + "".join(f", minus {name}" for name in self.minus)
 
 
 class ModelUse(Record):
@@ -40,6 +48,7 @@ class ModelUse(Record):
     main_limit: str
     device: str
     flags: tuple[str, ...] = ()
+    series_uids: tuple[str, ...] = ()  # what it looked at
     drawn_on: str = ""  # the other image, and its registration, if the model did not see this one
 
 
@@ -48,8 +57,38 @@ class StructureSpec(Record):
     colour: Colour = DEFAULT_COLOUR
     roi_type: str = "ORGAN"
     recipe: Recipe | None = None
+    window: str = ""  # the CT window that shows it best
+    no_tumour_in: str = ""  # a structure that no GTV may touch, if this one is to be accepted
     origin: str = ""  # where an imported structure came from
     note: str = ""  # the description that it came with, which may name a model and its limits
+
+    @classmethod
+    def named(cls, name: str, number: int) -> StructureSpec:
+        """For a new structure: a target volume is known by its name, and the colours go round the hues."""
+        roi_type = next((kind for kind in ("GTV", "CTV", "PTV") if name.upper().startswith(kind)), "ORGAN")
+        red, green, blue = (round(255 * one) for one in colorsys.hsv_to_rgb(number * 0.382 % 1, 0.65, 1))
+        return cls(name=name, colour=(255, 40, 120) if roi_type == "GTV" else (red, green, blue), roi_type=roi_type)
+
+    def renaming(self, old: str, new: str) -> StructureSpec:
+        """With one structure's name changed, wherever it occurs."""
+
+        def renamed(*names: str) -> tuple[str, ...]:
+            return tuple(new if name == old else name for name in names)
+
+        recipe = self.recipe and self.recipe.model_copy(
+            update={"union_of": renamed(*self.recipe.union_of), "minus": renamed(*self.recipe.minus)}
+        )
+        name, zone = renamed(self.name, self.no_tumour_in)
+        roi_type = self.named(name, 0).roi_type if self.roi_type == "ORGAN" and name != self.name else self.roi_type
+        return self.model_copy(update={"name": name, "no_tumour_in": zone, "recipe": recipe, "roi_type": roi_type})
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return self.recipe.sources if self.recipe else ()
+
+    @property
+    def is_tumour(self) -> bool:
+        return self.roi_type == "GTV" or self.name.upper().startswith("GTV")
 
     def structure(self, mask: Mask, model: ModelUse | None, *, edited: bool) -> Structure:
         sentences = [f"Derived from {self.recipe}."] if self.recipe else []
@@ -69,18 +108,33 @@ class Protocol(Record):
     title: str
     task: str
     model: str
+    includes: str = ""  # another protocol, whose structures come first
     structures: tuple[StructureSpec, ...]  # a derived structure comes after its sources
 
     @classmethod
     def named(cls, name: str) -> Protocol:
-        files = {path.stem: path for path in sorted(_PROTOCOLS.glob("*.toml"))}
-        if name.lower() not in files:
-            raise OncoDLError(f"There is no protocol {name!r}. Choose from: {', '.join(files)}.")
-        return cls.model_validate(tomllib.loads(files[name.lower()].read_text("utf-8")))
+        if name.lower() not in cls.names():
+            raise OncoDLError(f"There is no protocol {name!r}. Choose from: {', '.join(cls.names())}.")
+        own = cls.model_validate(tomllib.loads((_PROTOCOLS / f"{name.lower()}.toml").read_text("utf-8")))
+        included = cls.named(own.includes).structures if own.includes else ()
+        return own.model_copy(update={"structures": included + own.structures})
+
+    @staticmethod
+    def names() -> list[str]:
+        return sorted(path.stem for path in _PROTOCOLS.glob("*.toml"))
 
     @classmethod
     def known_structures(cls) -> list[StructureSpec]:
-        return [spec for path in sorted(_PROTOCOLS.glob("*.toml")) for spec in cls.named(path.stem).structures]
+        return [spec for name in cls.names() for spec in cls.named(name).structures]
+
+
+def tumour_conflict(spec: StructureSpec, specs: Iterable[StructureSpec], masks: Mapping[str, Mask]) -> str:
+    """Why a tumour among the specs forbids accepting this structure, if one does."""
+    if spec.no_tumour_in not in masks:
+        return ""
+    touching = [one.name for one in specs if one.is_tumour and touches(masks[one.name], masks[spec.no_tumour_in])]
+    harm = f"so {spec.name} would leave tumour out, or on its edge"
+    return f"{' and '.join(touching)} touches {spec.no_tumour_in}, {harm}." if touching else ""
 
 
 @dataclass(frozen=True)
@@ -88,12 +142,30 @@ class Proposal:
     """A model's unreviewed answer to a protocol."""
 
     specs: tuple[StructureSpec, ...]
-    masks: dict[str, Mask]
-    model: ModelUse
+    masks: dict[str, Mask]  # empty for a structure that is to be drawn by hand
+    models: dict[str, ModelUse]  # for each of the others, with its own limit and flags
+    doubts: dict[str, Mask] = field(default_factory=dict)  # where the model was unsure
 
-    def drawn_on(self, other_image: str) -> Proposal:
-        return replace(self, model=self.model.model_copy(update={"drawn_on": other_image}))
+    @property
+    def model(self) -> ModelUse:
+        """With the first structure's limit, and the flags of them all."""
+        flags = dict.fromkeys(flag for model in self.models.values() for flag in model.flags)
+        return next(iter(self.models.values())).model_copy(update={"flags": tuple(flags)})
+
+    def made_from(self, series_uids: tuple[str, ...], drawn_on: str = "") -> Proposal:
+        update = {"series_uids": series_uids, "drawn_on": drawn_on}
+        return replace(self, models={name: model.model_copy(update=update) for name, model in self.models.items()})
 
     @property
     def structures(self) -> list[Structure]:
-        return [spec.structure(self.masks[spec.name], self.model, edited=False) for spec in self.specs]
+        """Those that the model drew."""
+        return [one for one in self.structures_to_edit if not one.mask.is_empty]
+
+    @property
+    def structures_to_edit(self) -> list[Structure]:
+        return [spec.structure(self.masks[spec.name], self.models.get(spec.name), edited=False) for spec in self.specs]
+
+    @property
+    def warnings(self) -> list[str]:
+        by_hand = ", ".join(spec.name for spec in self.specs if self.masks[spec.name].is_empty)
+        return [*self.model.flags, *[f"Left empty, to draw by hand: {by_hand}."] * bool(by_hand)]

@@ -10,6 +10,7 @@ PARTS = ("dicom", "department", "model", "accuracy", "window")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; all by default")
+parser.add_argument("--model", default="head", help="the bundle whose accuracy is measured")
 parser.add_argument("--hippodeep", type=Path, help="a copy of hippodeep_pytorch, to time beside ours")
 options = parser.parse_args()
 for part in options.parts or PARTS:

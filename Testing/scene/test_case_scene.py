@@ -122,6 +122,7 @@ def test_slicer_reads_our_seg_nrrd(mrml, image, tmp_path, count):
 
 def test_slices_show_the_voxels_and_not_the_surface(tilted):
     _, shown = tilted
-    shown.show_surfaces()
-    assert shown.drawn_node.GetSegmentation().ContainsRepresentation("Closed surface")
+    (solid,) = shown.scene.GetNodesByName("OncoDL Hippocampus_L")
+    assert solid.GetPolyData().GetCenter() == pytest.approx((-15, 0, 0), abs=1.5)
+    assert not solid.GetDisplayNode().GetVisibility2D()
     assert shown.drawn_node.GetDisplayNode().GetDisplayRepresentationName2D() == "Binary labelmap"

@@ -3,6 +3,9 @@
 from OncoDLLib.contours.metrics import dice
 from OncoDLLib.core.image_files import read_image_file
 from OncoDLLib.core.mask import Mask
+from OncoDLLib.dicom.rtstruct.reader import read_structure_set
+from OncoDLLib.workflow.protocol import Protocol
+from OncoDLLib.workflow.roi_names import RoiNames
 from Testing.support.data import LABELLED_MR, shared
 
 SIDES = ("Hippocampus_L", "Hippocampus_R")
@@ -21,3 +24,10 @@ def whole_head_scan():
 def dice_by_side(masks, labels_file, numbers):
     labels = read_image_file(labels_file)
     return [dice(masks[side], Mask.of(labels.grid, labels.voxels == n)) for side, n in zip(SIDES, numbers, strict=True)]
+
+
+def clinical_contours(planning_ct):
+    """The planning CT's own contours of the whole-brain protocol's structures."""
+    wanted, names = {spec.name for spec in Protocol.named("whole-brain").structures}, RoiNames.of_this_site()
+    rois = read_structure_set(planning_ct.source.structure_sets[0].path).rois
+    return {name: roi.mask(planning_ct.volume.grid) for roi in rois if (name := names.match(roi.name)) in wanted}

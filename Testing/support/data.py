@@ -60,3 +60,18 @@ def independent_faults(rtstruct, images):
 
 def independent_volumes_ml(rtstruct, images):
     return {name: volume_ml for name, (volume_ml, _) in _checker()["structures"](rtstruct, images).items()}
+
+
+def nelms_cases():
+    """Each structure set and dose at 1 to 3 mm, with the analytic answers in mL and Gy."""
+    import openpyxl
+
+    folder = dicom_case("dvh-nelms2015")
+    book = openpyxl.load_workbook(
+        folder / "ANALYTICAL RESULTS/Extracted Analytical D points.xlsx", True, data_only=True
+    )
+    for row in book.active.iter_rows(max_row=130, max_col=27, values_only=True):
+        if row[1] in ("1mm", "2mm", "3mm"):
+            dose = f"Linear_{'AntPost' if 'AP' in row[4] else 'SupInf'}_{row[3]}mm_Aligned.dcm"
+            answers = {"volume_ml": row[18], "mean_gy": row[21] / 100, "d95_gy": row[23] / 100, "d5_gy": row[24] / 100}
+            yield folder / "STRUCTURES" / f"{row[0].replace('__', '_')}.dcm", folder / "DOSE GRIDS" / dose, answers

@@ -8,7 +8,7 @@ from vtkmodules.util.numpy_support import vtk_to_numpy
 from vtkmodules.vtkRenderingCore import vtkWindowToImageFilter
 
 from OncoDLLib.scene.arrays import LPS_RAS
-from Testing.support.display import click, click_item, settle
+from Testing.support.display import click, click_item, reveal, settle
 
 LEFT, NONE = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton
 
@@ -49,7 +49,7 @@ def use_tool(window, name):
 
 
 def select_row(window, row):
-    table = window.panel.structures.table
+    table = reveal(window.panel.structures.list.widget)
     click_item(table, table.visualItemRect(table.item(row, 0)))
     settle(window.workspace)
 

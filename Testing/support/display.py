@@ -35,12 +35,36 @@ def settle(workspace, timeout_s=120):
     QTest.qWait(30)
 
 
+def reveal(widget):
+    """Click the tab of the page that the widget is on."""
+    from qtpy.QtCore import Qt
+    from qtpy.QtTest import QTest
+    from qtpy.QtWidgets import QTabBar
+
+    tabs = widget.window().findChild(QTabBar)
+    for index in range(tabs.count()):
+        if not widget.isVisible():
+            QTest.mouseClick(tabs, Qt.MouseButton.LeftButton, pos=tabs.tabRect(index).center())
+    return widget
+
+
 def click(widget):
     from qtpy.QtCore import Qt
     from qtpy.QtTest import QTest
 
-    assert widget.isVisible() and widget.isEnabled()
+    assert reveal(widget).isVisible() and widget.isEnabled()
     QTest.mouseClick(widget, Qt.MouseButton.LeftButton)
+
+
+def press(window, *keys):
+    from qtpy.QtCore import Qt
+    from qtpy.QtTest import QTest
+
+    window.activateWindow()
+    QTest.qWaitForWindowActive(window, 1000)
+    for key in keys:
+        QTest.keyClick(window.focusWidget() or window, getattr(Qt.Key, f"Key_{key}"))
+        settle(window.workspace)
 
 
 def click_item(view, rectangle):

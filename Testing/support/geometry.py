@@ -72,8 +72,20 @@ def two_balls(grid):
     specs = Protocol.named("hippocampus").structures
     found = {"Hippocampus_L": ball(grid, (15, 0, 0), 6), "Hippocampus_R": ball(grid, (-15, 2, 0), 5)}
     found |= {spec.name: spec.recipe.apply(found) for spec in specs if spec.recipe}
-    return Proposal(specs, found, MODEL)
+    return Proposal(specs, found, dict.fromkeys(found, MODEL))
 
 
 def point_set(mask):
     return set(map(tuple, mask.points_mm().round(3).tolist()))
+
+
+def whole_brain_of_balls(grid):
+    """A proposal for the whole-brain protocol that needs no model. The chiasm is left to be drawn."""
+    specs, found = Protocol.named("whole-brain").structures, {}
+    places = {"Hippocampus": (12, 0, 4), "Eye": (22, -18, 4), "Lens": (22, -19, 2), "OpticNrv": (10, -18, 2.5)}
+    places |= {"Brain": (0, 0, 18), "Brainstem": (0, 8, 4), "External": (0, 0, 40), "OpticChiasm": (0, 0, 0)}
+    for spec in specs:
+        x, y, radius_mm = places.get(spec.name.partition("_")[0], (0, 0, 0))
+        drawn = ball(grid, (-x if spec.name.endswith("_R") else x, y, 0), radius_mm)
+        found[spec.name] = spec.recipe.apply(found) if spec.recipe else drawn
+    return Proposal(specs, found, {name: MODEL for name, mask in found.items() if not mask.is_empty})

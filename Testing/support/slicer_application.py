@@ -40,7 +40,7 @@ class SegmentEditorWidget(_Properties):
     def __init__(self):
         super().__init__()
         self.logic = editor_logic(slicer.mrmlScene)
-        self.has_shortcuts = self.is_read_only = False
+        self.is_read_only = False
 
     def connect(self, signature, method):
         assert signature == "currentSegmentIDChanged(QString)"
@@ -64,8 +64,7 @@ class SegmentEditorWidget(_Properties):
     def currentSegmentID(self):
         return self.logic.GetCurrentSegmentID()
 
-    def setUndoEnabled(self, enabled):
-        self.logic.ClearUndoState()
+    def setUndoEnabled(self, enabled): ...
 
     def setMaximumNumberOfUndoStates(self, count):
         self.logic.SetMaximumNumberOfUndoStates(count)
@@ -73,14 +72,16 @@ class SegmentEditorWidget(_Properties):
     def setReadOnly(self, is_read_only):
         self.is_read_only = is_read_only
 
-    def installKeyboardShortcuts(self):
-        self.has_shortcuts = True
+    def effectByName(self, name):
+        assert name in self.effect_names
+        return name
 
-    def uninstallKeyboardShortcuts(self):
-        self.has_shortcuts = False
+    def setEffectNameOrder(self, names):
+        self.effect_names = names
 
-    def setEffectNameOrder(self, names): ...
-    def setActiveEffect(self, effect): ...
+    def setActiveEffect(self, effect):
+        self.effect = effect
+
     def removeViewObservations(self): ...
 
 

@@ -23,7 +23,7 @@ def test_simulated_tissues_have_their_hu_and_follow_the_seed():
     anatomy = read_image_file(AVERAGE_HEAD_FILE)
     first, again, other = (simulate_ct(anatomy, anatomy.grid, seed).voxels for seed in (1, 1, 2))
     assert np.array_equal(first, again) and not np.array_equal(first, other)
-    for name in ("air", "white_matter", "grey_matter", "ventricle"):
+    for name in ("air", "white_matter", "cortex", "ventricle"):
         low, high = TISSUES[TISSUE_INDEX[name]].hu
         assert low - 3 <= np.median(first[anatomy.voxels == TISSUE_INDEX[name]]) <= high + 3
 

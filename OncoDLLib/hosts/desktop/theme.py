@@ -29,6 +29,9 @@ QToolButton:hover { background: #2f3844; }
 QToolButton:checked { background: #1c3a5e; border-color: #4d8fe6; }
 QCheckBox::indicator { width: 13px; height: 13px; border: 1px solid #66717f; border-radius: 3px; }
 QCheckBox::indicator:checked { background: #3b86e8; border-color: #8fb4e0; }
+QLineEdit, QDoubleSpinBox { background: #11151a; border: 1px solid #3a4451; border-radius: 4px; padding: 5px; }
+QTabBar::tab { color: #93a0b0; border-bottom: 2px solid #2b333e; padding: 5px 4px; }
+QTabBar::tab:selected { color: white; border-color: #4d8fe6; }
 QScrollArea { border: 0; }
 QStatusBar { color: #a5b1bf; }
 QStatusBar::item { border: 0; }

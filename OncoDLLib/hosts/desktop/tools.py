@@ -5,61 +5,60 @@ from functools import partial
 from typing import Any
 
 from qtpy.QtCore import QSize, Qt
-from qtpy.QtGui import QAction, QActionGroup, QKeySequence
+from qtpy.QtGui import QAction, QActionGroup
 from qtpy.QtWidgets import QComboBox, QSpinBox, QToolBar
 from trame_slicer import segmentation as effects
-from undo_stack import UndoStack
 
+from OncoDLLib.panels.keys import TOOL_KEYS, UNDO_KEYS
 from OncoDLLib.panels.widgets import icon
+from OncoDLLib.panels.workspace import Workspace
 from OncoDLLib.scene.case_scene import CaseScene
 
 _SMOOTHING_MM = 3.0
 _BRUSH_MM = 4
-_UNDO_STEPS = 100
-# Name: key, effect, and what to do with it.
+# Name: effect, and what to do with it.
 _TOOLS = {
-    "Navigate": ("Esc", effects.SegmentationEffectNoTool, "Wheel: slices. Right drag: zoom. Middle drag: pan."),
-    "Paint": ("P", effects.SegmentationEffectPaint, "Drag to add to the structure."),
-    "Erase": ("E", effects.SegmentationEffectErase, "Drag to remove from the structure."),
-    "Draw": ("D", effects.SegmentationEffectDraw, "Drag round an area to add it on this slice."),
-    "Scissors": ("X", effects.SegmentationEffectScissors, "Drag round an area to cut it out of every slice."),
+    "Navigate": (effects.SegmentationEffectNoTool, "Wheel: slices. Right drag: zoom. Middle drag: pan."),
+    "Paint": (effects.SegmentationEffectPaint, "Drag to add to the structure."),
+    "Erase": (effects.SegmentationEffectErase, "Drag to remove from the structure."),
+    "Draw": (effects.SegmentationEffectDraw, "Drag round an area to add it on this slice."),
+    "Scissors": (effects.SegmentationEffectScissors, "Drag round an area to cut it out of every slice."),
 }  # fmt: skip
 
 
 class ToolBar(QToolBar):
-    def __init__(self, editor: Any, on_hint: Callable[[str], None], on_enlarge: Callable[[], None]) -> None:
+    def __init__(
+        self, editor: Any, workspace: Workspace, on_hint: Callable[[str], None], on_enlarge: Callable[[], None]
+    ) -> None:
         super().__init__("Tools")
-        self._editor, self._on_hint = editor, on_hint
+        self._editor, self._workspace, self._on_hint = editor, workspace, on_hint
         self._shown: CaseScene | None = None
         self._segment: str | None = None
-        self._history = UndoStack(undo_limit=_UNDO_STEPS)
-        editor.set_undo_stack(self._history)
-        editor.show_3d(True)
         self.setIconSize(QSize(22, 22))
         self.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextUnderIcon)
 
         self.named: dict[str, Any] = {}
         self._tools = QActionGroup(self)
-        for name, (key, _, hint) in _TOOLS.items():
-            self._tools.addAction(self._add(name, key, hint, partial(self._use, name), checkable=True))
+        for name, (_, hint) in _TOOLS.items():
+            self._tools.addAction(self._add(name, hint, partial(self._use, name), checkable=True))
         self.brush_size = QSpinBox(self, minimum=1, maximum=30, value=_BRUSH_MM, suffix=" mm", toolTip="Brush diameter")
         self.brush_size.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
         self.brush_size.valueChanged.connect(self._resize_brush)
         self.addWidget(self.brush_size)
         self.addSeparator()
-        self._add("Smooth", "S", f"Smooth the whole structure over {_SMOOTHING_MM:g} mm.", self._smooth)
-        self._add("Islands", "I", "Keep only the structure's largest island.", self._keep_largest_island)
+        self._add("Smooth", f"Smooth the whole structure over {_SMOOTHING_MM:g} mm.", self._smooth)
+        self._add("Islands", "Keep only the structure's largest island.", self._keep_largest_island)
         self.addSeparator()
-        self._add("Undo", QKeySequence.StandardKey.Undo, "Undo the last edit.", self._history.undo)
-        self._add("Redo", "Ctrl+Y", "Redo it.", self._history.redo)
+        self._add("Undo", "Undo the last edit.", workspace.reviewing.undo)
+        self._add("Redo", "Redo it.", partial(workspace.reviewing.undo, redo=True))
         self.addSeparator()
-        self._add("Hide", "H", "Hide the contours, to see the image under them.", self._apply_hiding, checkable=True)
-        self._add("Enlarge", "F", "Show only the view under the mouse, or all views again.", on_enlarge)
+        self._add("Hide", "Hide the contours, to see the image under them.", self._apply_hiding, checkable=True)
+        self._add("Enlarge", "Show only the view under the mouse, or all views again.", on_enlarge)
         self.window_choice = QComboBox(self, toolTip="Grey-level window", minimumContentsLength=10)
         self.window_choice.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
         self.window_choice.textActivated.connect(self._apply_window)
         self.addWidget(self.window_choice)
-        self._history.index_changed.connect(self._enable)
+        workspace.listeners.append(self._enable)
         self.attach(None)
 
     def attach(self, shown: CaseScene | None) -> None:
@@ -71,7 +70,6 @@ class ToolBar(QToolBar):
         if shown:
             self._editor.set_active_segmentation(shown.drawn_node, shown.volume_node)
             self._editor.set_overwrite_mode(effects.SegmentationOverwriteMode.ALLOW_OVERLAP)
-        self._history.clear()
         self.named["Hide"].setChecked(False)
         self._apply_hiding()
         self._enable()
@@ -82,17 +80,16 @@ class ToolBar(QToolBar):
         self._use(self._tools.checkedAction().text() if name else "Navigate")
         self._enable()
 
-    def _add(self, name: str, key: Any, hint: str, run: Callable[[], None], *, checkable: bool = False) -> Any:
+    def _add(self, name: str, hint: str, run: Callable[[], None], *, checkable: bool = False) -> Any:
         action = QAction(icon(name.lower()), name, self, checkable=checkable)
-        action.setShortcut(QKeySequence(key))
-        action.setToolTip(f"{hint} ({action.shortcut().toString()})")
+        action.setToolTip(f"{hint} ({(TOOL_KEYS | UNDO_KEYS)[name]})")
         action.triggered.connect(lambda: run())
         self.addAction(action)
         self.named[name] = action
         return action
 
     def _use(self, name: str) -> None:
-        _, effect, hint = _TOOLS[name]
+        effect, hint = _TOOLS[name]
         self.named[name].setChecked(True)
         self._editor.set_active_effect_type(effect)
         self._resize_brush()
@@ -123,13 +120,15 @@ class ToolBar(QToolBar):
 
     def _apply_window(self, name: str) -> None:
         if self._shown:
-            self._shown.set_window(self._shown.windows[name])
+            self._shown.set_window(name)
 
-    def _enable(self, *_: object) -> None:
+    def _enable(self) -> None:
         for name in (*list(_TOOLS)[1:], "Smooth", "Islands"):
             self.named[name].setEnabled(self._segment is not None)
         self.brush_size.setEnabled(self._segment is not None)
-        self.named["Undo"].setEnabled(self._history.can_undo())
-        self.named["Redo"].setEnabled(self._history.can_redo())
+        self.window_choice.setCurrentText(self._shown.window_name if self._shown else "")
+        review = self._workspace.review
+        for name in UNDO_KEYS:
+            self.named[name].setEnabled(bool(review and review.can_undo(redo=name == "Redo")))
         for widget in (self.named["Hide"], self.named["Enlarge"], self.window_choice):
             widget.setEnabled(self._shown is not None)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from qtpy.QtCore import QEvent, Qt, QTimer
 from qtpy.QtWidgets import (
+    QAbstractSpinBox,
     QApplication,
     QComboBox,
     QFileDialog,
@@ -26,6 +27,7 @@ from OncoDLLib.hosts.desktop.theme import apply_theme
 from OncoDLLib.hosts.desktop.tools import ToolBar
 from OncoDLLib.hosts.desktop.views import ViewGrid
 from OncoDLLib.panels.banner import PatientBanner
+from OncoDLLib.panels.keys import TOOL_KEYS, Keys
 from OncoDLLib.panels.main_panel import MainPanel
 from OncoDLLib.panels.widgets import icon
 from OncoDLLib.panels.workspace import Workspace
@@ -56,7 +58,9 @@ class MainWindow(QMainWindow):
         self.statusBar().addWidget(self.hint, 1)
         self.statusBar().addPermanentWidget(self.readout)
         self.views = ViewGrid(self.slicer_app, self._read_out)
-        self.tools = ToolBar(self.slicer_app.segmentation_editor, self.hint.setText, self.views.toggle_enlarged)
+        self.tools = ToolBar(
+            self.slicer_app.segmentation_editor, self.workspace, self.hint.setText, self.views.toggle_enlarged
+        )
         self.banner = PatientBanner(self.workspace, self)
 
         self.setCentralWidget(QWidget(self))
@@ -68,6 +72,7 @@ class MainWindow(QMainWindow):
         layout.addWidget(self.tools, 1, 1)
         layout.addWidget(self.views, 2, 1)
         layout.setRowStretch(2, 1)
+        self.keys = Keys(self.workspace, self)
         QTimer.singleShot(0, self.workspace.worker.start)
 
     def _sidebar(self) -> Any:
@@ -77,18 +82,39 @@ class MainWindow(QMainWindow):
         scroller = QScrollArea(sidebar, widgetResizable=True)
         scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         scroller.setWidget(self.panel.widget)
-        for choice in sidebar.findChildren(QComboBox):
+        for choice in (*sidebar.findChildren(QComboBox), *sidebar.findChildren(QAbstractSpinBox)):
             choice.installEventFilter(self)
         bar = scroller.verticalScrollBar()
-        bar.rangeChanged.connect(lambda _, end: bar.setValue(end) if self.workspace.receipt else None)
+        self._scroll_bar, self._stage = bar, self._stage_of_work()
+        bar.rangeChanged.connect(lambda: self._follow_the_work(has_grown=True))
+        self.workspace.listeners.append(self._follow_the_work)
         layout = QVBoxLayout(sidebar)
         layout.addWidget(self.panel.status.widget)
         layout.addWidget(scroller, 1)
         return sidebar
 
+    def _stage_of_work(self) -> tuple[object, ...]:
+        review, page = self.workspace.review, self.workspace.page
+        is_decided = bool(page == "Review" and review and not review.names_in("proposed", "edited"))
+        return review and review.image.fingerprint, page, is_decided
+
+    def _follow_the_work(self, *, has_grown: bool = False) -> None:
+        """Scroll down to signing and export once all is decided, and to the top of any other page."""
+        stage, before = self._stage_of_work(), self._stage
+        self._stage = stage
+        if stage != before or (has_grown and stage[-1]):
+            self._scroll_bar.setValue(self._scroll_bar.maximum() if stage[-1] else 0)
+
     @property
     def scene(self) -> Any:
         return self.slicer_app.scene
+
+    @property
+    def tool_names(self) -> list[str]:
+        return list(TOOL_KEYS)
+
+    def use_tool(self, name: str) -> None:
+        self.tools.named[name].trigger()
 
     def choose_folder(self, title: str, start: Path | None) -> Path | None:
         chosen = QFileDialog.getExistingDirectory(self, title, str(start or ""))

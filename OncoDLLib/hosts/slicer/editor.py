@@ -7,13 +7,12 @@ import slicer
 
 from OncoDLLib.scene.case_scene import CaseScene
 
-_EFFECTS = ["Paint", "Erase", "Draw", "Scissors", "Smoothing", "Islands"]
+EFFECTS = {name: name for name in ("Paint", "Erase", "Draw", "Scissors", "Islands")} | {"Smooth": "Smoothing"}
 _HIDDEN_PARTS = (
     "segmentationNodeSelectorVisible", "sourceVolumeNodeSelectorVisible", "addRemoveSegmentButtonsVisible",
     "switchToSegmentationsButtonVisible", "specifyGeometryButtonVisible", "maskingSectionVisible",
     "unorderedEffectsVisible",
 )  # fmt: skip
-_UNDO_STEPS = 50
 
 
 class EmbeddedEditor:
@@ -21,8 +20,9 @@ class EmbeddedEditor:
         self._on_segment_chosen = on_segment_chosen
         self._is_ours = False  # whether a change of selection comes from us
         self.widget = qSlicerSegmentationsModuleWidgetsPythonQt.qMRMLSegmentEditorWidget()
-        self.widget.setMaximumNumberOfUndoStates(_UNDO_STEPS)
-        self.widget.setEffectNameOrder(_EFFECTS)
+        self.widget.setUndoEnabled(False)  # the review has the one undo, which covers computed edits too
+        self.widget.setMaximumNumberOfUndoStates(1)
+        self.widget.setEffectNameOrder(list(EFFECTS.values()))
         for part in _HIDDEN_PARTS:
             self.widget.setProperty(part, False)  # not all of their setters are visible to Python
         self._use_own_node()
@@ -37,7 +37,6 @@ class EmbeddedEditor:
             self._use_own_node()
         self.widget.setSegmentationNode(shown.drawn_node if shown else None)
         self.widget.setSourceVolumeNode(shown.volume_node if shown else None)
-        self.widget.setUndoEnabled(True)  # which also clears the history
         self.widget.hide()
         self._is_ours = False
 
@@ -51,12 +50,12 @@ class EmbeddedEditor:
         self.widget.setReadOnly(name is None)
         self._is_ours = False
 
-    def enter(self) -> None:
-        self.widget.installKeyboardShortcuts()
+    def use_tool(self, name: str) -> None:
+        if self.widget.isVisible():
+            self.widget.setActiveEffect(self.widget.effectByName(EFFECTS[name]) if name in EFFECTS else None)
 
     def exit(self) -> None:
         self.widget.setActiveEffect(None)
-        self.widget.uninstallKeyboardShortcuts()
         self.widget.removeViewObservations()
 
     def _use_own_node(self) -> None:

@@ -7,11 +7,12 @@ from typing import Any
 import slicer
 
 from OncoDLLib.hosts.slicer import dependencies
-from OncoDLLib.hosts.slicer.editor import EmbeddedEditor
+from OncoDLLib.hosts.slicer.editor import EFFECTS, EmbeddedEditor
 from OncoDLLib.hosts.slicer.volumes import LoadedVolumePanel
 from OncoDLLib.panels import widgets
 from OncoDLLib.panels.banner import PatientBanner
 from OncoDLLib.panels.binding import qt
+from OncoDLLib.panels.keys import Keys
 from OncoDLLib.panels.main_panel import MainPanel
 from OncoDLLib.panels.workspace import Workspace
 from OncoDLLib.scene import slice_views
@@ -29,7 +30,13 @@ class SlicerHost:
         self.volumes = LoadedVolumePanel(self.workspace, self.panel.series.widget)
         self.panel.series.widget.layout().insertLayout(1, self.volumes.layout)
         self.editor = EmbeddedEditor(self._on_segment_chosen)
-        self.panel.column.insertWidget(self.panel.column.indexOf(self.panel.export.widget), self.editor.widget)
+        self.undo_button = widgets.button(self.panel.edit.widget, "Undo", "undo", self.workspace.reviewing.undo)
+        self.redo_button = widgets.button(self.panel.edit.widget, "Redo", "redo", self._redo)
+        self.panel.edit.widget.layout().addLayout(widgets.row(self.undo_button, self.redo_button))
+        self.panel.edit.widget.layout().addWidget(self.editor.widget)
+        self.keys = Keys(self.workspace, slicer.util.mainWindow() or self.panel.widget)
+        self.keys.set_enabled(False)
+        self._hides_contours = False
         layout.addWidget(self.panel.status.widget)
         layout.addWidget(self.panel.widget)
 
@@ -58,7 +65,7 @@ class SlicerHost:
 
     def enter(self) -> None:
         self.toolbar.show()
-        self.editor.enter()
+        self.keys.set_enabled(True)
         if self.workspace.shown and not self._views_show(self.workspace.shown):
             self.workspace.reset_views()
         if dependencies.are_installed(dependencies.FOR_MODELS) and not self.workspace.job:
@@ -67,6 +74,7 @@ class SlicerHost:
 
     def exit(self) -> None:
         self.editor.exit()
+        self.keys.set_enabled(False)
         self.toolbar.hide()
 
     def cleanup(self) -> None:
@@ -75,10 +83,20 @@ class SlicerHost:
         self.workspace.shut_down()
         self.exit()
         self.toolbar.deleteLater()
+        self.keys.delete()
 
     @property
     def scene(self) -> Any:
         return slicer.mrmlScene
+
+    @property
+    def tool_names(self) -> list[str]:
+        return ["Navigate", *EFFECTS, "Hide"]
+
+    def use_tool(self, name: str) -> None:
+        self._hides_contours = name == "Hide" and not self._hides_contours
+        self.editor.use_tool(name)
+        self._check_views()
 
     def choose_folder(self, title: str, start: Path | None) -> Path | None:
         chosen = qt.QFileDialog.getExistingDirectory(self.panel.widget, title, str(start or ""))
@@ -96,6 +114,7 @@ class SlicerHost:
 
     def attach_editor(self, shown: CaseScene | None) -> None:
         self.editor.attach(shown)
+        self._hides_contours = False
         for node, observer in self._view_observers:
             node.RemoveObserver(observer)
         watched = slice_views.composite_nodes(self.scene) if shown else []
@@ -104,6 +123,9 @@ class SlicerHost:
 
     def edit_segment(self, name: str | None) -> None:
         self.editor.edit_segment(name)
+
+    def _redo(self) -> None:
+        self.workspace.reviewing.undo(redo=True)
 
     def _record_work(self) -> None:
         review, shown = self.workspace.review, self.workspace.shown
@@ -124,7 +146,7 @@ class SlicerHost:
         is_other_image = shown is not None and not self._views_show(shown)
         widgets.show_lines(self.other_image, [_OTHER_IMAGE] * is_other_image)
         if shown:
-            shown.set_contours_visible(not is_other_image)
+            shown.set_contours_visible(not (is_other_image or self._hides_contours))
 
     def _on_scene_closing(self, *_: object) -> None:
         self.workspace.close()

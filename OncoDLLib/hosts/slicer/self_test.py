@@ -31,7 +31,7 @@ def run_self_test(test: TestCase, workspace: Workspace, folder: Path) -> None:
 
             edited = expand(left, 1.0)
             write_segment(shown.drawn_node, "Hippocampus_L", edited)
-            workspace.accept_all()
+            workspace.reviewing.accept_all()
             workspace.exporting.export(folder / "export")
             finish()
             assert workspace.receipt

@@ -1,1 +1,1 @@
-"""Hippocampi on head CT and T1-weighted MR."""
+"""Hippocampi and the organs of a whole-brain plan, on head CT and T1-weighted MR."""

@@ -7,6 +7,7 @@ import numpy as np
 from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.mask import Mask
 from OncoDLLib.core.volume import Volume
+from OncoDLLib.models.inference import Prediction
 from OncoDLLib.tasks.brain.localiser import hippocampi_not_found
 
 USUAL_VOLUME_ML = (2.0, 6.0)
@@ -24,14 +25,14 @@ _NEEDED_SURROUND_MM = np.vstack([5 * np.eye(3), -5 * np.eye(3), (0, 0, 15)])
 class Anatomy:
     """The tissues that the fine network found in a patch."""
 
-    def __init__(self, patch: Volume, labels: np.ndarray, classes: Sequence[str]) -> None:
-        self.patch, self._labels, self._classes = patch, labels, classes
+    def __init__(self, patch: Volume, found: Prediction) -> None:
+        self.patch, self._found = patch, found
 
     def mask(self, tissue: str) -> Mask:
-        return Mask.of(self.patch.grid, self._labels == self._classes.index(tissue))
+        return Mask.of(self.patch.grid, self._found.where(tissue))
 
     def typical_value(self, tissue: str) -> float:
-        values = self.patch.voxels[self._labels == self._classes.index(tissue)]
+        values = self.patch.voxels[self._found.where(tissue)]
         return float(np.median(values)) if values.size else np.nan
 
 

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import ndimage
 
+from OncoDLLib.contours.runs import largest_islands
 from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.grid import Grid
 from OncoDLLib.core.mask import Mask
 from OncoDLLib.core.volume import Volume
 from OncoDLLib.models.inference import Segmenter
-from OncoDLLib.tasks.brain.preprocessing import PatchSampler, network_channels, patch_grid
+from OncoDLLib.tasks.brain.preprocessing import PatchSampler, patch_grid, predict
 
 _SOFT_TISSUE_HU = (-100, 150)
 _VERTEX_TO_HIPPOCAMPI_MM = 100
@@ -31,9 +31,9 @@ def locate_hippocampi(sampler: PatchSampler, network: Segmenter) -> list[Mask]:
     """The left and the right hippocampus, roughly."""
     for centre_mm in _search_centres(sampler.scan):
         patch = sampler.patch(patch_grid(network.card, centre_mm))
-        labels, probability = network.predict(network_channels(patch), "hippocampus", mirror=False)
-        pair = left_and_right(probability > 0.4, patch.grid)
-        brainstem = Mask.of(patch.grid, labels == network.card.classes.index("brainstem"))
+        found = predict(network, patch, mirror=False)
+        pair = left_and_right(found.probability("hippocampus") > 0.4, patch.grid)
+        brainstem = Mask.of(patch.grid, found.where("brainstem"))
         if pair and min(side.volume_ml for side in pair) > _SMALLEST_FIND_ML:
             apart_mm = np.linalg.norm(pair[0].centroid_mm - pair[1].centroid_mm)
             if _SEPARATION_MM[0] < apart_mm < _SEPARATION_MM[1] and brainstem.volume_ml > _SMALLEST_BRAINSTEM_ML:
@@ -43,15 +43,8 @@ def locate_hippocampi(sampler: PatchSampler, network: Segmenter) -> list[Mask]:
 
 def left_and_right(voxels: np.ndarray, grid: Grid) -> list[Mask]:
     """The two largest islands, the patient's left first; none if there are not two."""
-    found = Mask.of(grid, voxels)
-    if found.is_empty:
-        return []
-    islands, count = ndimage.label(found.voxels)
-    if count < 2:
-        return []
-    largest = np.argsort(np.bincount(islands.ravel())[1:])[-2:] + 1
-    pair = [Mask.of(grid, islands == island, found.start) for island in largest]
-    return sorted(pair, key=lambda side: -side.centroid_mm[0])  # LPS: x rises to the left
+    pair = largest_islands(Mask.of(grid, voxels), 2)
+    return sorted(pair, key=lambda side: -side.centroid_mm[0]) if len(pair) == 2 else []  # LPS: x rises to the left
 
 
 def _search_centres(scan: Volume) -> Iterator[np.ndarray]:

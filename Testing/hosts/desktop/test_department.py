@@ -37,7 +37,7 @@ def test_register_approve_contour_on_the_mr_and_send_on_the_ct(window, mouse, tm
         click(panel.fusion.approve_button)
         click(panel.contour.contour_button)
         settle(window.workspace)
-        assert "Drawn on MR" in panel.contour.model.text()
+        assert "Drawn on MR" in panel.structures.limit.text()
         click(panel.structures.accept_all_button)
         click(panel.export.echo_button)
         settle(window.workspace)

@@ -25,7 +25,7 @@ def balls(window, mouse, review, tmp_path):
 
 
 def listed(window):
-    table = window.panel.structures.table
+    table = window.panel.structures.list.widget
     return [[table.item(row, column).text() for column in range(3)] for row in range(table.rowCount())]
 
 
@@ -42,7 +42,9 @@ def test_open_contour_correct_accept_and_export(window, mouse, monkeypatch, tmp_
     click(window.panel.contour.contour_button)
     assert window.panel.status.progress.isVisible()
     settle(window.workspace)
-    assert [row[2] for row in listed(window)] == ["proposed"] * 4 and "RTOG 0933" in window.panel.contour.model.text()
+    assert [row[2] for row in listed(window)] == [
+        "proposed"
+    ] * 4 and "RTOG 0933" in window.panel.structures.limit.text()
     assert [text.GetInput() for text in axial.texts[:4]] == ["R", "L", "P", "A"]
     assert columns_of(mouse.screen(axial), (64, 200, 255)).max() < columns_of(mouse.screen(axial), (255, 176, 46)).min()
 
@@ -158,7 +160,7 @@ def test_several_series_wait_for_a_choice_and_names_stay_text(window, mouse, rev
             window.panel.series.series_choice.setCurrentIndex(row)
         settle(window.workspace)
         assert window.banner.name.text().startswith(name) and len(listed(window)) == structures
-        assert window.scene.GetNumberOfNodesByClass("vtkMRMLSegmentationNode") == 2
+        assert window.scene.GetNumberOfNodesByClass("vtkMRMLSegmentationNode") == 3
     assert window.banner.name.textFormat() == Qt.TextFormat.PlainText
 
 

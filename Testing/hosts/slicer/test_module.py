@@ -85,16 +85,16 @@ def test_from_the_dicom_database_to_a_checked_export(application, monkeypatch, p
 def test_painting_over_another_structure_does_not_cut_it_and_undo_restores(host):
     review = host.workspace.review
     left, right = review.masks[LEFT], review.masks[RIGHT]
-    host.workspace.accept_all()
+    host.workspace.reviewing.accept_all()
     paint(host, LEFT, right)
     assert review.masks[RIGHT].same_voxels(right) and review.masks[LEFT].same_voxels(left | right)
     assert states(host)[:2] == ["edited", "accepted"] and "accepted" not in states(host)[2:]
-    host.editor.widget.logic.Undo()
+    click(host.undo_button)
     settle(host.workspace)
     assert review.masks[LEFT].same_voxels(left) and review.masks["Hippocampi_PRV05"].same_voxels(
         expand(left | right, 5)
     )
-    host.editor.widget.logic.Redo()
+    click(host.redo_button)
     settle(host.workspace)
     assert review.masks[LEFT].same_voxels(left | right)
 
@@ -102,7 +102,7 @@ def test_painting_over_another_structure_does_not_cut_it_and_undo_restores(host)
 def test_the_two_structure_lists_follow_each_other(host):
     host.editor.widget.setCurrentSegmentID(RIGHT)
     host.editor.widget.on_segment_changed()
-    assert host.panel.structures.table.currentRow() == 1
+    assert host.panel.structures.list.row == 1
     host.workspace.select("Hippocampi")
     assert host.editor.widget.is_read_only
 
@@ -111,7 +111,7 @@ def test_the_two_structure_lists_follow_each_other(host):
 def test_the_work_survives_saving_closing_and_loading_the_scene(host, tmp_path, monkeypatch, on_another_machine):
     scene, bundle = host.scene, str(tmp_path / "scene.mrb")
     paint(host, LEFT, ball(host.workspace.shown.view.grid, (20, 6, 0), 4))
-    host.workspace.accept_selected()
+    host.workspace.reviewing.accept()
     edited = host.workspace.review.masks[LEFT]
     assert scene.WriteToMRB(bundle)
     scene.Clear(0)
@@ -129,7 +129,7 @@ def test_the_work_survives_saving_closing_and_loading_the_scene(host, tmp_path, 
 
 
 def test_a_scene_whose_images_moved_says_so_and_keeps_its_work(host, tmp_path, monkeypatch):
-    host.workspace.accept_all()
+    host.workspace.reviewing.accept_all()
     assert host.scene.WriteToMRB(str(tmp_path / "scene.mrb"))
     host.scene.Clear(0)
     shutil.move(tmp_path / "CT", tmp_path / "moved")
@@ -148,7 +148,7 @@ def test_contours_are_hidden_over_any_other_image(host):
     host.scene.GetFirstNodeByClass("vtkMRMLSliceCompositeNode").SetBackgroundVolumeID(other.GetID())
     assert not display.GetVisibility() and host.other_image.isVisible()
     host.exit()
-    assert not host.editor.widget.has_shortcuts and not host.toolbar.isVisible()
+    assert not host.toolbar.isVisible()
     host.enter()
     assert display.GetVisibility() and not host.other_image.isVisible()
 

@@ -1,0 +1,189 @@
+"""The review without a window. It works on the same saved cases as the app."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from OncoDLLib.cli import options
+from OncoDLLib.core.errors import OncoDLError
+
+if TYPE_CHECKING:
+    from OncoDLLib.workflow.review import Review
+
+commands = typer.Typer()
+
+# Each action's words, and what it does.
+_ACTIONS = {
+    "contour": ("PROTOCOL", "run the model"),
+    "import": ("RTSTRUCT", "take in a set's structures"),
+    "accept": ("NAME...", "or, with the name all, each that can be"),
+    "reject": ("NAME...", ""),
+    "new": ("NAME", "an empty structure"),
+    "rename": ("NAME NEW_NAME", ""),
+    "delete": ("NAME", ""),
+    "load": ("NAME MASK_FILE", "replace its voxels"),
+    "revert": ("NAME", "to the first contour"),
+    "fill": ("NAME", "between its slices"),
+    "grow": ("NAME MM", ""),
+    "shrink": ("NAME MM", ""),
+    "add": ("NAME OTHER", ""),
+    "subtract": ("NAME OTHER", ""),
+    "intersect": ("NAME OTHER", ""),
+    "grade": ("NAME 1-5", ""),
+    "comment": ("NAME TEXT", ""),
+    "sign": ("REVIEWER", ""),
+    "history": ("", "the audit trail, as lines of JSON"),
+}
+_ACTIONS_HELP = "\b\nActions:\n" + "\n".join(
+    f"  {f'{name} {words}':28}{what}" for name, (words, what) in _ACTIONS.items()
+)
+
+
+@commands.command()
+def worklist(
+    remove: Annotated[str | None, typer.Option(metavar="PATIENT_ID", help="Take a patient off the list.")] = None,
+) -> None:
+    """List the patients who have been opened, batched or received, and how far each review is."""
+    from OncoDLLib.core.markup import text_table
+    from OncoDLLib.workflow.worklist import Worklist
+
+    entries = Worklist().entries()
+    if remove is not None and remove not in {entry.patient.id for entry in entries}:
+        raise OncoDLError(f"No patient with the ID {remove!r} is on the worklist.")
+    for entry in (entry for entry in entries if entry.patient.id == remove):
+        entry.remove()
+    rows = [
+        [str(one.patient), one.stage, one.summary, str(Path(one.listing.paths[0]).parent)]
+        for one in entries
+        if one.patient.id != remove
+    ]
+    print(text_table(["Patient", "State", "Image", "Folder"], rows) if rows else "The worklist is empty.")
+
+
+@commands.command(epilog=_ACTIONS_HELP)
+def review(
+    path: options.ImagePath,
+    words: Annotated[list[str] | None, typer.Argument(metavar="[ACTION ...]", help="Without one, only list.")] = None,
+    series: options.SeriesOption = None,
+    modality: options.ModalityOption = None,
+    model: options.ModelOption = None,
+    device: options.DeviceOption = "auto",
+) -> None:
+    """Show, change or sign a patient's saved review."""
+    from OncoDLLib.core.markup import text_table
+    from OncoDLLib.workflow.images import find_sources
+    from OncoDLLib.workflow.planning import open_for_contouring, propose
+    from OncoDLLib.workflow.review import Review
+
+    action, *given = words or [""]
+    if action and action not in _ACTIONS:
+        raise OncoDLError(f"There is no action {action!r}. Choose from: {', '.join(_ACTIONS)}.")
+    wanted = _ACTIONS[action][0] if action else ""
+    if len(given) != len(wanted.split()) and not (given and wanted.endswith("...")):
+        raise OncoDLError(f"Write it as: {action} {wanted}")
+    image, fusion = open_for_contouring(sources := find_sources(path), series=series, modality=modality)
+    with Review(image) as opened:
+        if action == "history":
+            print(*(event.model_dump_json() for event in opened.case.history()), sep="\n")
+            return
+        if action == "contour":
+            from OncoDLLib.workflow.contouring import contour
+
+            if at_stake := opened.work_replaced_by(given[0]):
+                raise OncoDLError(
+                    f"That would replace the work on {', '.join(at_stake)}. Do it in the app, which asks."
+                )
+            opened.propose(propose(contour, image, fusion, given[0], model=model, device=device))
+        elif action:
+            _act(opened, action, *given)
+        if action in ("contour", "import"):
+            opened.enlist(sources)
+        rows = (
+            [name, f"{opened.masks[name].volume_ml:.2f}", opened.state_shown(name), record.grade, record.comment]
+            for name, record in opened.records.items()
+        )
+        print(image.source, text_table(["Structure", "mL", "State", "Grade", "Comment"], rows), sep="\n")
+        print(
+            *(f"Warning: {flag}" for flag in (*opened.notes, *opened.flags)), opened.sign_off or "Not signed.", sep="\n"
+        )
+
+
+@commands.command()
+def report(
+    path: options.ImagePath,
+    out: Annotated[Path, typer.Option("--out", metavar="FILE.html", help="The page to write.")],
+    dose: Annotated[Path | None, typer.Option(metavar="RTDOSE", help="By default, the only one in PATH.")] = None,
+    compare_with: Annotated[Path | None, typer.Option(metavar="RTSTRUCT", help="A reference set.")] = None,
+    prescription: options.PrescriptionOption = None,
+    limits: options.LimitsOption = "hippocampal-avoidance",
+    series: options.SeriesOption = None,
+    modality: options.ModalityOption = None,
+) -> None:
+    """Write a patient's saved review as one printable page, with contour QA and the dose."""
+    from OncoDLLib.dose.scorecard import Scorecard
+    from OncoDLLib.workflow.images import find_sources
+    from OncoDLLib.workflow.planning import open_for_contouring
+    from OncoDLLib.workflow.qa.comparison import compare
+    from OncoDLLib.workflow.qa.contour_sets import ContourSet
+    from OncoDLLib.workflow.qa.plan_check import PlanCheck, open_dose, parse_prescription
+    from OncoDLLib.workflow.reports.case_report import Checks, write_case_report
+    from OncoDLLib.workflow.review import Review
+
+    image, _ = open_for_contouring(sources := find_sources(path), series=series, modality=modality)
+    frame_uid, stated = (
+        image.source.series and image.source.series.frame_uid,
+        prescription and parse_prescription(prescription),
+    )
+    doses = [one for one in sources if one.series and one.series.is_dose and one.series.frame_uid == frame_uid]
+    planned = open_dose(dose) if dose else doses[0].load() if len(doses) == 1 else None
+    with Review(image) as opened:
+        ours = ContourSet.of_review(opened)
+        plan = PlanCheck.of(ours, planned) if planned and ours.shapes else None
+        scores, why_not = plan.scores_or_reason(Scorecard.named(limits), stated or None) if plan else ([], [])
+        comparison = compare(ContourSet.open(compare_with), ours) if compare_with else None
+        page = out if out.suffix.lower() in (".html", ".htm") else out / "report.html"
+        print(f"Wrote {write_case_report(opened, page, Checks(comparison, plan, scores, why_not))}", *why_not, sep="\n")
+    if len(doses) > 1 and not dose:
+        print(f"There are {len(doses)} doses, so none is in the report. Choose one with --dose.")
+
+
+def _act(review: Review, action: str, name: str, *rest: str) -> None:
+    from OncoDLLib.dicom.rtstruct.reader import read_structure_set
+    from OncoDLLib.workflow import editing
+    from OncoDLLib.workflow.mask_folder import read_mask_file
+    from OncoDLLib.workflow.sign_off import sign
+
+    match action:
+        case "accept" if name.lower() == "all":
+            for reason in review.accept_all():
+                print(f"Not accepted: {reason}")
+        case "accept" | "reject" | "rename" | "delete":
+            getattr(review, action)(name, *rest)
+        case "import":
+            review.take_in(structure_set := read_structure_set(Path(name)), structure_set.rois)
+        case "new":
+            review.add(name)
+        case "load":
+            review.edit(name, read_mask_file(Path(rest[0]), review.image))
+        case "revert":
+            editing.revert(review, name)
+        case "fill":
+            editing.fill_between(review, name)
+        case "grow" | "shrink":
+            editing.apply_margin(review, name, _millimetres(rest[0]) * (1 if action == "grow" else -1))
+        case "grade" | "comment":
+            review.annotate(name, **{action: rest[0]})
+        case "sign":
+            sign(review, name)
+        case _:
+            editing.combine(review, name, action, rest[0])
+
+
+def _millimetres(text: str) -> float:
+    try:
+        return float(text.lower().removesuffix("mm").replace(",", "."))
+    except ValueError as error:
+        raise OncoDLError(f"{text!r} is not a number of millimetres.") from error

@@ -1,0 +1,43 @@
+"""Rank statistics, in numpy alone: importing scipy.stats takes half a second."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+
+def ranks(values: np.ndarray) -> np.ndarray:
+    """From 1, with ties averaged."""
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(counts) - (counts - 1) / 2)[places]
+
+
+def pearson(first: np.ndarray, second: np.ndarray) -> float:
+    return float(np.corrcoef(first, second)[0, 1]) if np.ptp(first) and np.ptp(second) else np.nan
+
+
+def spearman(first: np.ndarray, second: np.ndarray) -> float:
+    return pearson(ranks(first), ranks(second))
+
+
+def auc(is_positive: np.ndarray, scores: np.ndarray) -> float:
+    """The area under the ROC curve; NaN without both kinds."""
+    positives, negatives = int(is_positive.sum()), int((~is_positive).sum())
+    return (
+        float((ranks(scores)[is_positive].mean() - (positives + 1) / 2) / negatives)
+        if positives and negatives
+        else np.nan
+    )
+
+
+def roc_curve(is_positive: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The false and the true positive rate, from the highest threshold down."""
+    places = np.unique(-scores, return_inverse=True)[1]
+    false, true = (np.r_[0, np.cumsum(np.bincount(places, kind))] / kind.sum() for kind in (~is_positive, is_positive))
+    return false, true
+
+
+def bootstrap_interval(statistic: Callable[..., float], *columns: np.ndarray, draws: int = 1000) -> tuple[float, float]:
+    """The 95 % percentile interval over seeded resamples of the rows."""
+    rows = np.random.default_rng(0).integers(0, len(columns[0]), (draws, len(columns[0])))
+    low, high = np.nanpercentile([statistic(*(column[chosen] for column in columns)) for chosen in rows], [2.5, 97.5])
+    return float(low), float(high)

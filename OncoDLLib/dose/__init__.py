@@ -1,0 +1,1 @@
+"""Dose-volume histograms, gamma and protocol limits."""

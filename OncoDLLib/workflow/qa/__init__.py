@@ -1,0 +1,1 @@
+"""Checking contours and plans, whoever made them."""
