@@ -12,6 +12,7 @@ from OncoDLLib.core.markup import tag
 from OncoDLLib.core.structure import Colour
 
 BLUE, ORANGE, GREEN, RED, GREY = (31, 105, 200), (225, 130, 20), (40, 150, 80), (205, 50, 60), (130, 135, 140)
+PANEL_SIZE = (340, 220)
 _LEFT, _RIGHT, _TOP, _BOTTOM, _KEY_ROW, _KEY_WIDTH = 44, 12, 10, 36, 15, 108
 
 
@@ -31,7 +32,7 @@ def plot(
     *,
     x_range: tuple[float, float],
     y_range: tuple[float, float],
-    size: tuple[int, int] = (370, 230),
+    size: tuple[int, int] = PANEL_SIZE,
 ) -> Element:
     width, height = size
     (x_low, x_high), (y_low, y_high) = x_range, y_range
@@ -66,7 +67,7 @@ def plot(
     return drawing(parts, width, height + -(-len(named) // columns) * _KEY_ROW + 2)
 
 
-def colour_bar(colours: Sequence[Colour], low: float, high: float, unit: str, width: int = 370) -> Element:
+def colour_bar(colours: Sequence[Colour], low: float, high: float, unit: str, width: int = PANEL_SIZE[0]) -> Element:
     step = (width - 90) / len(colours)
     parts = [
         tag("rect", x=round(14 + index * step, 1), y=4, width=round(step + 0.6, 1), height=10, fill=rgb(colour))

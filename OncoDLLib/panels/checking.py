@@ -47,7 +47,6 @@ class Checking:
         self._workspace = workspace
         self.checks = Checks()
         self.faults: list[Fault] | None = None
-        self.gamma_lines: list[str] = []
         self._added: list[SetChoice] = []
         self._made_from: object = None
 
@@ -100,7 +99,7 @@ class Checking:
 
         def done(found: Checks) -> None:
             assert found.plan
-            self.checks, self.gamma_lines = replace(found, comparison=self.checks.comparison), []
+            self.checks = replace(found, comparison=self.checks.comparison)
             self._workspace.fusing.show_aligned(found.plan.dose)
 
         self._start("Evaluating the dose", [choice], work, done)
@@ -111,8 +110,8 @@ class Checking:
 
         def done(result: DoseComparison) -> None:
             region = f" within {within}" * bool(within)
-            self.gamma_lines = [f"Against {other.summary}{region}.", *gamma_lines(result)]
-            self._workspace.fusing.show_computed("Gamma map", result.gamma)
+            self.checks = replace(self.checks, gamma_lines=[f"Against {other.summary}{region}.", *gamma_lines(result)])
+            self._workspace.fusing.show_computed("Gamma", result.gamma)
 
         self._start(
             "Comparing the doses",
@@ -123,7 +122,7 @@ class Checking:
 
     def drop_if_stale(self) -> None:
         if self._made_from != (now := self._state()):
-            self._made_from, self.checks, self.faults, self.gamma_lines = now, Checks(), None, []
+            self._made_from, self.checks, self.faults = now, Checks(), None
             self._hide_pair()
             if (fusion := self._workspace.fusing.fusion) and fusion.overlay.volume.modality == "GAMMA":
                 self._workspace.fusing.close()

@@ -12,7 +12,11 @@ from OncoDLLib.panels.workspace import Workspace
 from OncoDLLib.workflow.images import Source
 from OncoDLLib.workflow.qa.plan_check import PlanCheck
 
-_DEFAULT_METRICS = "Dmean D95% D0.03cc"
+_DEFAULT_METRICS = "Dmean D95 D0.03cc"
+
+
+def _without_volume(cells: list[str]) -> list[str]:
+    return [cells[0], *(cell.removesuffix(" Gy") for cell in cells[2:])]
 
 
 class DosePanel:
@@ -49,7 +53,7 @@ class DosePanel:
         results = widgets.column(self.results)
         for widget in (self.verdicts, self.notes, self.plot, self.trial, self.scores.widget, self.source):
             results.addWidget(widget)
-        results.addLayout(widgets.form({"Isodoses": self.isodoses, "Metrics": self.metrics}))
+        results.addLayout(widgets.form({"Isodoses": self.isodoses, "Metrics, Gy": self.metrics}))
         results.addWidget(self.values.widget)
         results.addWidget(self.gamma)
         layout = widgets.column(self.widget)
@@ -92,12 +96,13 @@ class DosePanel:
         widgets.show_lines(self.source, [chosen.trial.source] if chosen else [])
         notes = [*plan.notes, *checks.dose_notes]
         try:
-            self.values.show(*plan.table(widgets.words_in(self.metrics) or _DEFAULT_METRICS.split()))
+            headings, rows = plan.table(widgets.words_in(self.metrics) or _DEFAULT_METRICS.split())
+            self.values.show(_without_volume(headings), list(map(_without_volume, rows)))
         except OncoDLError as error:
             notes.append(str(error))
         widgets.show_lines(self.notes, notes)
         self.gamma.setVisible(len(doses) > 1)
-        widgets.show_lines(self.gamma_result, self._checking.gamma_lines)
+        widgets.show_lines(self.gamma_result, checks.gamma_lines)
 
     def _add(self) -> None:
         if folder := self._workspace.host.choose_folder("Add this patient's dose and plan", None):

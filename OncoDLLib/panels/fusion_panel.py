@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from OncoDLLib.core.plots import colour_bar
 from OncoDLLib.panels import widgets
 from OncoDLLib.panels.binding import qt
 from OncoDLLib.panels.workspace import Workspace
@@ -27,13 +26,11 @@ class FusionPanel:
         self.checkerboard = qt.QCheckBox("Checkerboard", self.controls)
         self.checkerboard.toggled.connect(self._display)
         self.window_choice = widgets.choice(self.controls, self._set_window)
-        self.scale = qt.QLabel(self.controls)
         self.alignment = widgets.label(self.controls)
         self.approve_button = widgets.button(self.controls, "Approve", "accept", self._approve)
         self.register_button = widgets.button(self.controls, "Register again", "redo", self._register)
         controls = widgets.column(self.controls)
         controls.addLayout(widgets.row(self.opacity, self.checkerboard, self.window_choice))
-        controls.addWidget(self.scale)
         controls.addWidget(self.alignment)
         controls.addLayout(widgets.row(self.approve_button, self.register_button))
         layout = widgets.column(self.widget)
@@ -57,7 +54,6 @@ class FusionPanel:
             if overlay is not self._windows_of:
                 self._windows_of = overlay
                 widgets.set_choices(self.window_choice, list(overlay.windows))
-                self._show_scale()
             is_approved = fusion.alignment.approved
             caution = "" if is_approved else "Not approved: check it in every view."
             widgets.show_lines(self.alignment, [f"Aligned by {fusion.alignment}.", caution, *fusion.overlay.notes])
@@ -80,14 +76,7 @@ class FusionPanel:
         if overlay := self._fusing.overlay:
             overlay.set_window(overlay.windows[self.window_choice.property("currentText")])
             self._fusing.draw_isodoses()
-            self._show_scale()
-
-    def _show_scale(self) -> None:
-        if (overlay := self._fusing.overlay) and self._fusing.fusion:
-            self.scale.setVisible(bool(overlay.colours))
-            if overlay.colours:
-                unit = self._fusing.fusion.overlay.unit
-                widgets.show_drawing(self.scale, colour_bar(overlay.colours[::4], 0, overlay.window.width, unit, 350))
+            self._workspace.notify()
 
     def _approve(self) -> None:
         self._fusing.approve()

@@ -1,7 +1,8 @@
-"""The next step, the job in progress, and what went wrong."""
+"""The next step, the job in progress, what went wrong, and the overlay's colour scale."""
 
 from typing import Any
 
+from OncoDLLib.core.plots import colour_bar
 from OncoDLLib.panels import widgets
 from OncoDLLib.panels.binding import qt
 from OncoDLLib.panels.workspace import Workspace
@@ -17,10 +18,13 @@ class StatusPanel:
         self.progress = qt.QProgressBar(self.widget)
         self.progress.setTextVisible(False)
         self.cancel_button = widgets.button(self.widget, "Cancel", "reject", self._cancel)
+        self.scale = qt.QLabel(self.widget)
+        self._scale_of: object = None
         layout = widgets.column(self.widget)
         layout.addWidget(self.next_step)
         layout.addLayout(widgets.row(self.progress, self.cancel_button))
         layout.addWidget(self.error)
+        layout.addWidget(self.scale)
 
     def refresh(self) -> None:
         job = self._workspace.job
@@ -29,6 +33,16 @@ class StatusPanel:
         self.progress.setVisible(job is not None)
         self.progress.setValue(round(100 * job.fraction) if job else 0)
         self.cancel_button.setVisible(job is not None and job.can_cancel)
+        overlay, fusion = self._workspace.fusing.overlay, self._workspace.fusing.fusion
+        self.scale.setVisible(bool(overlay and overlay.colours))
+        if (
+            overlay
+            and overlay.colours
+            and fusion
+            and self._scale_of != (scale := (overlay.window, fusion.overlay.source.key))
+        ):
+            self._scale_of, unit = scale, fusion.overlay.unit or fusion.overlay.source.summary
+            widgets.show_drawing(self.scale, colour_bar(overlay.colours[::4], 0, overlay.window.width, unit))
 
     def _cancel(self) -> None:
         self._workspace.cancel()

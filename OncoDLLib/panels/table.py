@@ -6,7 +6,7 @@ from typing import Any
 from OncoDLLib.core.structure import Colour
 from OncoDLLib.panels.binding import qt
 
-_ROW_PX = 22
+_ROW_PX, _MOST_COLUMNS_THAT_FIT = 22, 4
 _BLUE, _AMBER, _GREEN, _RED = "#4f9cf0", "#d9901a", "#2fae5f", "#e5535f"
 _STATE_COLOURS = {
     "proposed": _BLUE, "edited": _AMBER, "draw by hand": _AMBER, "accepted": _GREEN, "rejected": _RED,
@@ -28,7 +28,6 @@ class Table:
         table.setShowGrid(False)
         table.setWordWrap(False)
         table.setTabKeyNavigation(False)
-        table.setHorizontalScrollBarPolicy(qt.Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         table.verticalHeader().hide()
         table.verticalHeader().setMinimumSectionSize(_ROW_PX)
         table.verticalHeader().setDefaultSectionSize(_ROW_PX)
@@ -50,7 +49,7 @@ class Table:
         table.setColumnCount(len(headings))
         table.setHorizontalHeaderLabels(list(headings))
         table.horizontalHeader().setSectionResizeMode(qt.QHeaderView.ResizeMode.ResizeToContents)
-        if headings:
+        if 0 < len(headings) <= _MOST_COLUMNS_THAT_FIT:
             table.horizontalHeader().setSectionResizeMode(0, qt.QHeaderView.ResizeMode.Stretch)
         table.setRowCount(len(rows))
         table.setFixedHeight(_ROW_PX * (1 + min(len(rows), self._most_rows)) + 4)

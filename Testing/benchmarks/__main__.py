@@ -1,4 +1,4 @@
-"""Speed beside the peers, and accuracy: python -m Testing.benchmarks [--hippodeep FOLDER] [PART ...]"""
+"""Speed beside the peers, and accuracy: python -m Testing.benchmarks [PART ...]"""
 
 import argparse
 import importlib
@@ -6,12 +6,13 @@ import os
 import tempfile
 from pathlib import Path
 
-PARTS = ("dicom", "department", "model", "accuracy", "window")
+PARTS = ("dicom", "department", "model", "checks", "accuracy", "window")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; all by default")
 parser.add_argument("--model", default="head", help="the bundle whose accuracy is measured")
 parser.add_argument("--hippodeep", type=Path, help="a copy of hippodeep_pytorch, to time beside ours")
+parser.add_argument("--dicompyler", metavar="PYTHON", help="a Python that has dicompyler-core and pydicom 2")
 options = parser.parse_args()
 for part in options.parts or PARTS:
     print(f"\n{part}")

@@ -7,6 +7,7 @@ import runpy
 import shutil
 import subprocess
 import sys
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -38,6 +39,9 @@ def run(scratch, options):
     thin = Grid.regular((850, 512, 512), volume.grid.origins_mm[0], volume.grid.mean_steps_mm * [[1 / 6], [1], [1]])
     large = Volume(np.repeat(volume.voxels, 6, axis=0)[:850], thin, "CT")
     compare("Its slices repeated to 850, warm worker", {"OncoDL": lambda: worker.call("contour", large)}, rounds=3)
+    sizes = {"142 slices": volume, "850 slices": large}
+    jobs = {name: partial(worker.call, "contour", one, "whole-brain") for name, one in sizes.items()}
+    compare("The whole-brain protocol, warm worker", jobs, rounds=3)
     worker.stop()
 
     command = [sys.executable, "-m", "OncoDLLib.cli", "contour", str(case), "--out", str(scratch)]

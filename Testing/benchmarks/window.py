@@ -18,7 +18,30 @@ def run(scratch, options):
         window.show()
         for case in ("rt-headneck-ihero", "ct-gantry-tilt"):
             _review(qt_application, window, case)
+        _next_patient(qt_application, window.workspace)
         window.close()
+
+
+def _next_patient(qt_application, workspace):
+    """Between the two patients, each with its whole-brain structures, once the other has been loaded ahead."""
+    from qtpy.QtTest import QTest
+
+    seconds = {}
+    workspace.host.confirm = lambda _: True
+    for visit in range(8):
+        if visit < 2:
+            workspace.contour("whole-brain")
+            settle(workspace)
+        workspace.queue.look()
+        QTest.qWait(2500)
+        start = time.perf_counter()
+        workspace.queue.step(1)
+        while workspace.job:
+            qt_application.processEvents()
+        qt_application.processEvents()
+        seconds.setdefault(workspace.review.image.volume.grid.shape[0], []).append(time.perf_counter() - start)
+    for slices, times in seconds.items():
+        print(f"  Next patient, {slices} slices and 15 structures, drawn: {np.median(times[1:]):.2f} s")
 
 
 def _review(qt_application, window, case):

@@ -19,7 +19,7 @@ QPushButton:focus { border-color: #6aa7f0; }
 QPushButton:disabled { color: #66717f; background: #222831; border-color: #2b333e; }
 QTableWidget, QListWidget { border: 1px solid #2b333e; border-radius: 4px; outline: 0; }
 QListWidget::item { padding: 4px; }
-QHeaderView::section { background: #1a1f26; color: #93a0b0; border: 0; padding: 0 8px; }
+QHeaderView::section { background: #1a1f26; color: #93a0b0; border: 0; padding: 0 4px; }
 QProgressBar { background: #11151a; border: 0; border-radius: 4px; max-height: 8px; }
 QProgressBar::chunk { background: #3b86e8; border-radius: 4px; }
 QToolBar { background: #1e242c; border: 0; spacing: 2px; padding: 3px; }

@@ -28,6 +28,7 @@ _EYES_APART_MM = (45, 85)
 _SKIN_AND_SOLID = {"CT": (-350, -100), "MR": (0.12, 0.2)}
 _LEAST_HEAD_TO_BRAIN = 1.3
 _BONE_HU, _RIM_MM = 200, 3
+_CANAL_REACH_MM = 22
 
 
 def contour_whole_brain(
@@ -43,10 +44,9 @@ def contour_whole_brain(
     progress(0.35, "Contouring the brain")
     patch = sampler.patch(patch_grid(organs.card, middle_mm + _BRAIN_CENTRE_MM @ axes, axes))
     head = predict(organs, patch, mirror=False)
-    found = {
-        "Brain": _largest(_without_holes(head.probability("brain", "brainstem", "chiasm")), patch.grid, grid),
-        "Brainstem": _largest(head.probability("brainstem"), patch.grid, grid),
-    }
+    brainstem = head.probability("brainstem")
+    brain = _without_holes(_above_the_cord(head.probability("brain", "brainstem", "chiasm"), brainstem, patch.grid))
+    found = {"Brain": _largest(brain, patch.grid, grid), "Brainstem": _largest(brainstem, patch.grid, grid)}
     if planning.modality == "CT":
         found["Brain"] = found["Brain"]._replace(mask=_without_skull(found["Brain"].mask, planning))
     if found["Brain"].mask.volume_ml < _USUAL_ML["Brain"][0] / 2:
@@ -87,6 +87,15 @@ def _optic_structures(
 def _largest(probability: np.ndarray, patch: Grid, target: Grid) -> Finding:
     islands = largest_islands(Mask.of(patch, probability > 0.5)) or [Mask.empty(patch)]
     return Finding.of(islands[0], probability, target)
+
+
+def _above_the_cord(brain: np.ndarray, brainstem: np.ndarray, patch: Grid) -> np.ndarray:
+    """The brain ends where the brainstem does, though the fluid round them runs on. The last axis runs upwards."""
+    for stem in largest_islands(Mask.of(patch, brainstem > 0.5)):
+        tip = np.argwhere(stem.voxels[..., 0]).mean(0) + stem.start[:2]
+        from_tip_mm = np.linalg.norm(np.moveaxis(np.indices(patch.shape[:2]), 0, -1) - tip, axis=-1) * patch.pixel_mm[0]
+        brain[from_tip_mm < _CANAL_REACH_MM, : stem.start[2]] = 0
+    return brain
 
 
 def _without_holes(probability: np.ndarray) -> np.ndarray:

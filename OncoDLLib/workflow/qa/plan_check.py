@@ -13,7 +13,7 @@ import numpy as np
 
 from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.image_files import image_suffix
-from OncoDLLib.core.plots import Trace, plot
+from OncoDLLib.core.plots import PANEL_SIZE, Trace, plot
 from OncoDLLib.core.polygons import Polygons
 from OncoDLLib.core.structure import DEFAULT_COLOUR
 from OncoDLLib.dicom.headers import code
@@ -106,7 +106,7 @@ class PlanCheck:
         rows = ([gy, *(100 * one.share_with(gy) for one in self.histograms.values())] for gy in doses_gy)
         return [["dose_gy", *self.histograms], *map(list[object], rows)]
 
-    def plot(self, size: tuple[int, int] = (370, 230)) -> Element:
+    def plot(self, size: tuple[int, int] = PANEL_SIZE) -> Element:
         traces = [
             Trace(
                 name,

@@ -1,7 +1,7 @@
 """One patient's report."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
@@ -29,7 +29,8 @@ class Checks:
     comparison: Comparison | None = None
     plan: PlanCheck | None = None
     scores: Sequence[TrialScores] = ()
-    dose_notes: Sequence[str] = field(default_factory=list)
+    dose_notes: Sequence[str] = ()
+    gamma_lines: Sequence[str] = ()
 
 
 def write_case_report(review: Review, path: Path, checks: Checks | None = None) -> Path:
@@ -97,6 +98,7 @@ def _dose(checks: Checks) -> Iterator[Element]:
         yield tag("h3", f"{result.trial.name}: ", _verdict(result.verdict))
         yield table(SCORE_HEADINGS, ([*score.cells[:-1], _verdict(score.verdict)] for score in result.scores))
         yield tag("small", result.trial.source)
+    yield from paragraphs(checks.gamma_lines)
 
 
 def _verdict(verdict: str) -> Element:
