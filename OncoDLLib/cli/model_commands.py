@@ -1,20 +1,49 @@
-"""The commands that make models."""
+"""The commands that make models, and that use those on tables."""
 
 import math
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from OncoDLLib.cli import options
 from OncoDLLib.core.errors import OncoDLError
 
+if TYPE_CHECKING:
+    from OncoDLLib.models.bundle import Bundle
+
 commands = typer.Typer()
 recipes = typer.Typer(rich_markup_mode=None)
 commands.add_typer(recipes, name="train")
 
-_DEFAULT_MINUTES = 10
+_DEFAULT_MINUTES, _MOST_SHOWN = 10, 20
+_Tables = Annotated[
+    list[Path], typer.Argument(metavar="TABLE...", help="A site's own, or a folder of the publishers'.")
+]
+
+
+@commands.command()
+def predict(
+    task: Annotated[str, typer.Argument(metavar="hpv|pfs")],
+    table: Annotated[Path, typer.Argument(metavar="TABLE", help="CSV or a workbook, with a row for each patient.")],
+    out: Annotated[Path, typer.Option("--out", metavar="FILE.csv", help="The table to write.")],
+    model: options.ModelOption = None,
+    prevalence: Annotated[float | None, typer.Option(help="The local share of oropharyngeal cancers with HPV.")] = None,
+) -> None:
+    """Give each patient's HPV probability, or risk of progression, with its interval."""
+    from OncoDLLib.workflow.outcomes.scoring import predict_table
+
+    scored = predict_table(task, table, out, model=model, prevalence=prevalence)
+    print(f"Scored {scored.count:,} patients into {out}", scored.model, sep="\n")
+    if scored.unused_headings:
+        print(f"Columns not used: {', '.join(scored.unused_headings)}")
+    if scored.refusals:
+        print(
+            f"Not scored: {len(scored.refusals):,}. Each cause is in the table.",
+            *scored.refusals[:_MOST_SHOWN],
+            sep="\n",
+        )
 
 
 @recipes.callback(invoke_without_command=True)
@@ -66,3 +95,43 @@ def head(
         say=partial(print, flush=True),
     )
     print(f"Wrote {bundle.card.title}, which has not been measured. Try it with: --model {out}")
+
+
+@recipes.command()
+def gtv(
+    cases: Annotated[Path, typer.Argument(metavar="FOLDER", help="A folder for each patient, with a PET and a mask.")],
+    out: options.OutFolder,
+    simulated_steps: Annotated[int, typer.Option(min=1, help="On simulated lesions alone.")] = 1200,
+    steps: Annotated[int, typer.Option(min=1, help="With real tumours, for each fold and the final network.")] = 500,
+    folds: Annotated[int, typer.Option(min=0, help="Of the cross-validation; 0 for none.")] = 4,
+    leave_out: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A folder not to train on.")] = None,
+    seed: Annotated[int, typer.Option(min=0, help="Of the simulation.")] = 0,
+    device: options.DeviceOption = "auto",
+) -> None:
+    """The network that contours a PET lesion from a click, on simulated and real tumours."""
+    from OncoDLLib.training.gtv import train_gtv
+
+    how = {"simulated_steps": simulated_steps, "steps": steps, "folds": folds, "seed": seed}
+    _print_results(
+        train_gtv(cases, out, **how, leave_out=leave_out or (), device=device, say=partial(print, flush=True))
+    )
+
+
+@recipes.command()
+def hpv(tables: _Tables, out: options.OutFolder) -> None:
+    """HPV status in the oropharynx, from clinical values and the tumour's volume."""
+    from OncoDLLib.training.head_neck import train_hpv
+
+    _print_results(train_hpv(tables, out))
+
+
+@recipes.command()
+def pfs(tables: _Tables, out: options.OutFolder) -> None:
+    """Progression-free survival in head and neck cancer, from the same."""
+    from OncoDLLib.training.head_neck import train_pfs
+
+    _print_results(train_pfs(tables, out))
+
+
+def _print_results(bundle: "Bundle") -> None:
+    print(*(f"{one.data}: {one.result}" for one in bundle.card.results), f"Wrote {bundle.folder}", sep="\n")

@@ -14,7 +14,7 @@ CohortPath = Annotated[Path, typer.Argument(metavar="PATH", help="DICOM of any n
 OutFolder = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write into.")]
 SeriesOption = Annotated[str | None, typer.Option(help="A series' UID, number, description or modality.")]
 ModalityOption = Annotated[str | None, typer.Option(metavar="CT|MR|PT", help="What an image file shows.")]
-ProtocolOption = Annotated[str, typer.Option(help="Which structures to make: hippocampus or whole-brain.")]
+ProtocolOption = Annotated[str, typer.Option(help="Which structures to make: hippocampus, whole-brain or gtv.")]
 ModelOption = Annotated[str | None, typer.Option(help="A shipped model's name, or a bundle's folder.")]
 DeviceOption = Annotated[str, typer.Option(metavar="auto|cuda|mps|cpu", help="Where the model runs.")]
 FormatOption = Annotated[str, typer.Option("--format", metavar="rtstruct|nifti|seg.nrrd|seg", help="What to write.")]
@@ -30,6 +30,10 @@ SchedulerOption = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Ru
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 PrescriptionOption = Annotated[str | None, typer.Option(metavar='"30 Gy in 10"', help="If no RT Plan beside it says.")]
 LimitsOption = Annotated[str, typer.Option(metavar="NAME|FILE", help="The scorecard.")]
+SeedOption = Annotated[list[str] | None, typer.Option(metavar="X,Y,Z", help="A point in the tumour, in LPS mm.")]
+NotAtOption = Annotated[list[str] | None, typer.Option(metavar="X,Y,Z", help="A point to leave out of it.")]
+MethodOption = Annotated[str, typer.Option(metavar="network|40%|suv2.5", help="How a PET lesion is contoured.")]
+LoosenessOption = Annotated[float, typer.Option(min=-1, max=1, help="Of a seeded lesion; below 0 tightens it.")]
 SuvOption = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="A PET value, such as weight_kg=70.")]
 
 

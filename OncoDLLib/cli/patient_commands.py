@@ -61,9 +61,14 @@ def contour(
     series: options.SeriesOption = None,
     modality: options.ModalityOption = None,
     contour_on: Annotated[
-        str | None, typer.Option(help="The MR that the model looks at, in place of --series.")
+        str | None, typer.Option(help="The MR or PET that the model looks at: a series, or a file.")
     ] = None,
     registration: options.RegistrationOption = None,
+    seed: options.SeedOption = None,
+    not_at: options.NotAtOption = None,
+    method: options.MethodOption = "network",
+    looseness: options.LoosenessOption = 0,
+    suv: options.SuvOption = None,
     model: options.ModelOption = None,
     device: options.DeviceOption = "auto",
     file_format: options.FormatOption = "rtstruct",
@@ -71,15 +76,22 @@ def contour(
     keyholes: options.KeyholesOption = False,
 ) -> None:
     """Contour an image: an RTSTRUCT labelled AI UNREVIEWED for DICOM, NIfTI masks for a file."""
-    from OncoDLLib.cli.contouring import contour_to_folder
+    from OncoDLLib.cli.contouring import run_model, write_proposal
     from OncoDLLib.workflow.images import find_sources
     from OncoDLLib.workflow.planning import open_for_contouring
 
     how = _export_options(file_format, add_to, keyholes)
     image, fusion = open_for_contouring(
-        find_sources(path), series=series, modality=modality, contour_on=contour_on, registration=registration
+        find_sources(path),
+        protocol,
+        series=series,
+        modality=modality,
+        contour_on=contour_on,
+        registration=registration,
+        suv_values=options.suv_values(suv),
     )
-    contour_to_folder(image, fusion, out, protocol, how, masks=masks, model=model, device=device)
+    proposal = run_model(image, fusion, protocol, seed, not_at, method, looseness, model=model, device=device)
+    write_proposal(image, fusion, proposal, out, how, masks=masks)
 
 
 @commands.command()

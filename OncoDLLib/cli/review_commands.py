@@ -34,6 +34,8 @@ _ACTIONS = {
     "intersect": ("NAME OTHER", ""),
     "grade": ("NAME 1-5", ""),
     "comment": ("NAME TEXT", ""),
+    "mark": ("NAME KIND", "a lesion, as GTVp, GTVn or physiological"),
+    "enter": ("NAME=VALUE...", "clinical values, such as site=tonsil n=N2b"),
     "sign": ("REVIEWER", ""),
     "history": ("", "the audit trail, as lines of JSON"),
 }
@@ -69,13 +71,14 @@ def review(
     words: Annotated[list[str] | None, typer.Argument(metavar="[ACTION ...]", help="Without one, only list.")] = None,
     series: options.SeriesOption = None,
     modality: options.ModalityOption = None,
+    seed: options.SeedOption = None,
     model: options.ModelOption = None,
     device: options.DeviceOption = "auto",
 ) -> None:
     """Show, change or sign a patient's saved review."""
     from OncoDLLib.core.markup import text_table
     from OncoDLLib.workflow.images import find_sources
-    from OncoDLLib.workflow.planning import open_for_contouring, propose
+    from OncoDLLib.workflow.planning import open_for_contouring
     from OncoDLLib.workflow.review import Review
 
     action, *given = words or [""]
@@ -84,19 +87,26 @@ def review(
     wanted = _ACTIONS[action][0] if action else ""
     if len(given) != len(wanted.split()) and not (given and wanted.endswith("...")):
         raise OncoDLError(f"Write it as: {action} {wanted}")
-    image, fusion = open_for_contouring(sources := find_sources(path), series=series, modality=modality)
+    protocol = given[0] if action == "contour" else "hippocampus"
+    image, fusion = open_for_contouring(sources := find_sources(path), protocol, series=series, modality=modality)
     with Review(image) as opened:
         if action == "history":
             print(*(event.model_dump_json() for event in opened.case.history()), sep="\n")
             return
         if action == "contour":
-            from OncoDLLib.workflow.contouring import contour
+            from OncoDLLib.cli.contouring import run_model
+            from OncoDLLib.workflow.lesions import take_lesions
 
-            if at_stake := opened.work_replaced_by(given[0]):
+            if (
+                at_stake := [name for name in opened.records if name == "GTVp"]
+                if seed
+                else opened.work_replaced_by(protocol)
+            ):
                 raise OncoDLError(
                     f"That would replace the work on {', '.join(at_stake)}. Do it in the app, which asks."
                 )
-            opened.propose(propose(contour, image, fusion, given[0], model=model, device=device))
+            proposal = run_model(image, fusion, protocol, seed, model=model, device=device)
+            (take_lesions if proposal.specs[0].is_unmarked else Review.propose)(opened, proposal)
         elif action:
             _act(opened, action, *given)
         if action in ("contour", "import"):
@@ -144,8 +154,15 @@ def report(
         plan = PlanCheck.of(ours, planned) if planned and ours.shapes else None
         scores, why_not = plan.scores_or_reason(Scorecard.named(limits), stated or None) if plan else ([], [])
         comparison = compare(ContourSet.open(compare_with), ours) if compare_with else None
+        pets = [one for one in sources if one.series and one.modality == "PT" and one.series.frame_uid == frame_uid]
+        scan = pets[0].load(opened.suv_values(pets[0])) if len(pets) == 1 else None
+        pet = scan.volume if scan and scan.suv else None
         page = out if out.suffix.lower() in (".html", ".htm") else out / "report.html"
-        print(f"Wrote {write_case_report(opened, page, Checks(comparison, plan, scores, why_not))}", *why_not, sep="\n")
+        print(
+            f"Wrote {write_case_report(opened, page, Checks(comparison, plan, scores, why_not, pet=pet))}",
+            *why_not,
+            sep="\n",
+        )
     if len(doses) > 1 and not dose:
         print(f"There are {len(doses)} doses, so none is in the report. Choose one with --dose.")
 
@@ -153,7 +170,9 @@ def report(
 def _act(review: Review, action: str, name: str, *rest: str) -> None:
     from OncoDLLib.dicom.rtstruct.reader import read_structure_set
     from OncoDLLib.workflow import editing
+    from OncoDLLib.workflow.lesions import mark
     from OncoDLLib.workflow.mask_folder import read_mask_file
+    from OncoDLLib.workflow.outcomes.forms import FORMS
     from OncoDLLib.workflow.sign_off import sign
 
     match action:
@@ -176,6 +195,11 @@ def _act(review: Review, action: str, name: str, *rest: str) -> None:
             editing.apply_margin(review, name, _millimetres(rest[0]) * (1 if action == "grow" else -1))
         case "grade" | "comment":
             review.annotate(name, **{action: rest[0]})
+        case "mark":
+            mark(review, name, rest[0])
+        case "enter":
+            texts = {key.strip().lower(): text for key, _, text in (one.partition("=") for one in (name, *rest))}
+            max(FORMS.values(), key=lambda form: len(texts.keys() & set(form.shown))).enter(review, texts)
         case "sign":
             sign(review, name)
         case _:

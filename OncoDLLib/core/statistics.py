@@ -1,4 +1,4 @@
-"""Rank statistics, in numpy alone: importing scipy.stats takes half a second."""
+"""Rank and survival statistics, in numpy alone: importing scipy.stats takes half a second."""
 
 from collections.abc import Callable
 
@@ -41,3 +41,18 @@ def bootstrap_interval(statistic: Callable[..., float], *columns: np.ndarray, dr
     rows = np.random.default_rng(0).integers(0, len(columns[0]), (draws, len(columns[0])))
     low, high = np.nanpercentile([statistic(*(column[chosen] for column in columns)) for chosen in rows], [2.5, 97.5])
     return float(low), float(high)
+
+
+def concordance(days: np.ndarray, has_event: np.ndarray, risks: np.ndarray) -> float:
+    """Harrell's C: of the pairs whose order is known despite censoring, the share that the risks put in that order."""
+    failed_days, failed_risks = days[has_event, None], risks[has_event, None]
+    comparable = (days > failed_days) | ((days == failed_days) & ~has_event)
+    right, tied = (np.count_nonzero(comparable & one) for one in (failed_risks > risks, failed_risks == risks))
+    return (right + tied / 2) / total if (total := np.count_nonzero(comparable)) else np.nan
+
+
+def kaplan_meier(days: np.ndarray, has_event: np.ndarray, at_days: np.ndarray) -> np.ndarray:
+    times, places, counts = np.unique(days, return_inverse=True, return_counts=True)
+    at_risk = np.cumsum(counts[::-1])[::-1]
+    survival = np.r_[1, np.cumprod(1 - np.bincount(places, has_event) / at_risk)]
+    return survival[np.searchsorted(times, at_days, "right")]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from OncoDLLib.core.errors import OncoDLError
-from OncoDLLib.core.grid import Grid
+from OncoDLLib.core.grid import Box, Grid
 
 MAX_VOXELS = 2**31
 MAX_EXTENT_MM = 3000
@@ -30,6 +30,11 @@ class Volume:
         """Every few voxels, about that far apart, and the stride in k, j and i."""
         strides = np.maximum(np.rint(spacing_mm / self.grid.spacing_mm), 1).astype(int)
         return self.voxels[:: strides[0], :: strides[1], :: strides[2]], strides
+
+    def cropped(self, box: Box) -> Volume:
+        origins_mm = self.grid.origins_mm[box[0]] + np.array([box[1].start, box[2].start]) @ self.grid.steps_mm
+        voxels = self.voxels[box]
+        return Volume(voxels, Grid(origins_mm, self.grid.steps_mm, *voxels.shape[1:]), self.modality)
 
     def in_standard_order(self) -> Volume:
         """A view of the same image whose indices rise with LPS, however it was stored."""

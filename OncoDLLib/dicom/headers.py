@@ -116,3 +116,13 @@ def patient_of(dataset: Dataset) -> Patient:
         code(dataset, "PatientBirthDate"),
         code(dataset, "PatientSex"),
     )
+
+
+def age_years(header: Dataset) -> float | None:
+    """Whole years at the study. Anonymised files often have a made-up birth date, so a stated age comes first."""
+    if (age := code(header, "PatientAge")).endswith("Y") and age[:-1].isdigit():
+        return int(age[:-1]) or None
+    born, studied = code(header, "PatientBirthDate"), code(header, "StudyDate")
+    if not (len(born) == len(studied) == 8 and (born + studied).isdigit()) or born in ("19000101", "00010101"):
+        return None
+    return years if 0 < (years := (int(studied) - int(born)) // 10_000) <= 120 else None

@@ -1,4 +1,4 @@
-"""A model bundle: a folder of safetensors weights and the card that describes them."""
+"""A model bundle: a folder of safetensors weights or JSON parameters, and the card that describes them."""
 
 from __future__ import annotations
 
@@ -18,9 +18,12 @@ from OncoDLLib.core.resources import RESOURCES
 SHIPPED_BUNDLES = RESOURCES / "Models"
 
 
-class NetworkCard(Record):
-    file: str = Field(pattern=r"^[\w-]+\.safetensors$")
+class FileCard(Record):
+    file: str = Field(pattern=r"^[\w-]+\.(safetensors|json)$")
     sha256: str
+
+
+class NetworkCard(FileCard):
     purpose: str
     voxel_mm: float = Field(gt=0)
     patch: tuple[int, int, int]
@@ -47,7 +50,12 @@ class ModelCard(Record):
     draw_by_hand: tuple[str, ...] = ()  # structures that it draws too poorly to offer
     limits: tuple[str, ...]
     results: tuple[Measurement, ...]
-    networks: dict[Annotated[str, Field(pattern=r"^\w+$")], NetworkCard]
+    networks: dict[Annotated[str, Field(pattern=r"^\w+$")], NetworkCard] = Field(default_factory=dict)
+    parameters: FileCard | None = None  # of a model on tables
+    figures: tuple[str, ...] = ()
+
+    def to_bytes(self) -> bytes:
+        return self.model_dump_json(indent=2, exclude_defaults=True).encode() + b"\n"
 
     @property
     def title(self) -> str:
@@ -56,7 +64,8 @@ class ModelCard(Record):
     @property
     def checksum(self) -> str:
         """One SHA-256 for all the weights."""
-        return hashlib.sha256("".join(sorted(n.sha256 for n in self.networks.values())).encode()).hexdigest()
+        files = filter(None, [*self.networks.values(), self.parameters])
+        return hashlib.sha256("".join(sorted(one.sha256 for one in files)).encode()).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -79,23 +88,30 @@ class Bundle:
             raise OncoDLError(f"The card of the model in {folder} is not valid: {problems_in(error)}.") from error
 
     def weights(self, network: str) -> bytes:
-        """The contents of a network's file, checked against the card."""
-        card = self.card.networks[network]
+        return self._checked(self.card.networks[network])
+
+    def parameters(self) -> bytes:
+        if self.card.parameters is None:
+            raise OncoDLError(f"The model {self.card.title} is not one for tables.")
+        return self._checked(self.card.parameters)
+
+    def _checked(self, card: FileCard) -> bytes:
         contents = (self.folder / card.file).read_bytes()
         if hashlib.sha256(contents).hexdigest() != card.sha256:
             raise OncoDLError(f"{self.folder / card.file} does not match its card's checksum. Install the model again.")
         return contents
 
-    def save_changed(self, folder: Path, card_changes: Mapping[str, object], new_weights: Mapping[str, bytes]) -> None:
+    @classmethod
+    def save(cls, folder: Path, card: ModelCard, weights: Mapping[str, bytes]) -> None:
         """Files are named by their contents and the card comes last, so a crash midway breaks nothing."""
         networks = {}
-        for name, network in self.card.networks.items():
-            contents = new_weights.get(name) or self.weights(name)
+        for name, network in card.networks.items():
+            contents = weights[name]
             sha256 = hashlib.sha256(contents).hexdigest()
             networks[name] = network.model_copy(update={"file": f"{name}-{sha256[:12]}.safetensors", "sha256": sha256})
             replace_file(folder / networks[name].file, contents)
-        card = self.card.model_copy(update={**card_changes, "networks": networks})
-        replace_file(folder / "card.json", card.model_dump_json(indent=2).encode())
+        card = card.model_copy(update={"networks": networks})
+        replace_file(folder / "card.json", card.to_bytes())
         for name, network in networks.items():
             for path in folder.glob(f"{name}-*.safetensors"):
                 if path.name != network.file:

@@ -158,7 +158,10 @@ class Checking:
 
     def _load(self, image: Image, own: ContourSet, choice: SetChoice, progress: Progress) -> ContourSet:
         if choice == THE_MODEL:
-            contour, fusion = partial(self._workspace.worker.call, "contour"), self._workspace.fusing.for_contouring
+            contour, fusion = (
+                partial(self._workspace.worker.call, "contour"),
+                self._workspace.fusing.for_contouring("whole-brain"),
+            )
             return ContourSet.of_proposal(image, propose(contour, image, fusion, "whole-brain", progress=progress))
         if choice.path is None:
             return own

@@ -2,18 +2,28 @@
 
 from typing import Any
 
+from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.models.bundle import Bundle
 from OncoDLLib.panels import widgets
 from OncoDLLib.panels.workspace import Workspace
 from OncoDLLib.workflow.protocol import Protocol
+from OncoDLLib.workflow.settings import Settings
+
+
+def _described(model: str) -> str:
+    try:
+        card = Bundle.open(Settings.of_this_site().model_for(model)).card
+    except OncoDLError as error:
+        return str(error)
+    return f"Model: {card.title}. {card.main_limit}"
 
 
 class ContourPanel:
     def __init__(self, workspace: Workspace, parent: Any) -> None:
         self._workspace = workspace
-        self._names = Protocol.names()
+        self._names, self._had_pet = Protocol.names(), False
         protocols = [Protocol.named(name) for name in self._names]
-        self._cards = [Bundle.open(protocol.model).card for protocol in protocols]
+        self._models = [_described(protocol.model) for protocol in protocols]
         self.widget, layout = widgets.section(parent, "Contour")
         self.protocol = widgets.choice(self.widget, self.refresh)
         widgets.set_choices(self.protocol, [protocol.title for protocol in protocols])
@@ -24,13 +34,15 @@ class ContourPanel:
         layout.addWidget(self.model)
 
     def refresh(self) -> None:
-        review = self._workspace.review
-        fusion = self._workspace.fusing.for_contouring
-        self.contour_button.setText("Contour" + " on the MR" * bool(fusion))
+        review, has_pet = self._workspace.review, self._workspace.lesioning.pet is not None
+        if has_pet != self._had_pet and (has_pet or self._names[self.protocol.property("currentIndex")] == "gtv"):
+            widgets.set_chosen(self.protocol, self._names.index("gtv" if has_pet else "hippocampus"))
+        self._had_pet = has_pet
+        fusion = self._workspace.fusing.for_contouring(self._names[self.protocol.property("currentIndex")])
+        self.contour_button.setText("Contour" + " on the MR" * bool(fusion and fusion.overlay.volume.modality == "MR"))
         can_run = review is not None and self._workspace.job is None and (not fusion or fusion.alignment.approved)
         widgets.set_button(self.contour_button, enabled=can_run, is_next_step=bool(review and not review.records))
-        card = self._cards[self.protocol.property("currentIndex")]
-        self.model.setText(f"Model: {card.title}. {card.main_limit}")
+        self.model.setText(self._models[self.protocol.property("currentIndex")])
 
     def _contour(self) -> None:
         self._workspace.contour(self._names[self.protocol.property("currentIndex")])

@@ -48,10 +48,11 @@ class Exporting:
 
     def report(self, folder: Path) -> None:
         if review := self._workspace.review:
+            checks = replace(self._workspace.checking.checks, pet=self._workspace.lesioning.pet)
             name = f"report_{safe_name(review.image.source.patient.id)}_{datetime.now():%Y%m%d-%H%M%S}.html"
             self._workspace.start(
                 "Writing the report",
-                lambda _: f"Wrote {write_case_report(review, folder / name, self._workspace.checking.checks)}",
+                lambda _: f"Wrote {write_case_report(review, folder / name, checks)}",
                 self._workspace.tell,
                 can_cancel=False,
             )

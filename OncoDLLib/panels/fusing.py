@@ -17,6 +17,7 @@ from OncoDLLib.core.volume import Volume
 from OncoDLLib.scene.overlay import Overlay
 from OncoDLLib.workflow.fusion import COMPUTED, SHARED_FRAME, Alignment, Fusion, refuse_other_patient
 from OncoDLLib.workflow.images import Image, Source, find_sources
+from OncoDLLib.workflow.protocol import Protocol
 
 if TYPE_CHECKING:
     from OncoDLLib.panels.workspace import Workspace
@@ -41,10 +42,17 @@ class Fusing:
         others = (one for one in self._workspace.sources if one.series and one.key != own.key)
         return [one for one in others if one.patient.id == own.patient.id]
 
-    @property
-    def for_contouring(self) -> Fusion | None:
-        """An MR over another image is what the model looks at."""
-        return self.fusion if self.fusion and self.fusion.overlay.volume.modality == "MR" else None
+    def for_contouring(self, protocol: str) -> Fusion | None:
+        """The overlay, if it is what the protocol's model looks at."""
+        is_wanted = self.fusion and self.fusion.overlay.volume.modality == Protocol.named(protocol).overlay
+        return self.fusion if is_wanted else None
+
+    def lay_over_own_pet(self) -> None:
+        """A PET/CT opens fused."""
+        if (review := self._workspace.review) and review.image.volume.modality == "CT":
+            own, pets = review.image.source.series, [one for one in self.candidates if one.modality == "PT"]
+            if len(pets) == 1 and own and pets[0].series and pets[0].series.frame_uid == own.frame_uid:
+                self.lay_over(pets[0])
 
     def add_folder(self, folder: Path) -> None:
         def add(found: list[Source]) -> None:
@@ -142,6 +150,8 @@ class Fusing:
         self.close()
         self.overlay, self.fusion = Overlay(self._workspace.host.scene, fusion), fusion
         self.display(self.opacity, checkered=self.is_checkered)
+        if fusion.overlay.volume.modality == "PT" and self._workspace.shown:
+            self._workspace.shown.set_window("Soft tissue")
         if fusion.overlay.volume.modality == "RTDOSE":
             self.isodoses_gy = [gy for gy in ticks(0, float(fusion.overlay.volume.voxels.max())) if gy > 0]
             self.draw_isodoses()

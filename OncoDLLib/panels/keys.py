@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from OncoDLLib.panels.binding import qt
+from OncoDLLib.panels.lesioning import Mode
 from OncoDLLib.panels.workspace import Workspace
 from OncoDLLib.workflow.case_format import GRADES
 
@@ -13,6 +14,7 @@ TOOL_KEYS = {
     "Hide": "H", "Enlarge": "F",
 }  # fmt: skip
 UNDO_KEYS = {"Undo": "Ctrl+Z", "Redo": "Ctrl+Y"}
+_LESION_KEYS: dict[str, Mode] = {"G": "new", "J": "add", "K": "remove"}
 _HELP_STYLE = "color: #e8eef6; background: #10161e; border: 1px solid #4d8fe6; border-radius: 8px; padding: 16px;"
 
 
@@ -36,6 +38,9 @@ class Keys:
             "Show the contour before edits": {"B": self._toggle_before},
             "Revert to it": {"V": reviewing.revert},
             "Fill between slices": {"L": reviewing.fill_between},
+            "Click a new lesion, add, remove": {
+                key: partial(workspace.lesioning.pick, mode) for key, mode in _LESION_KEYS.items()
+            },
             "Undo, redo": dict(
                 zip(UNDO_KEYS.values(), [reviewing.undo, partial(reviewing.undo, redo=True)], strict=True)
             ),
@@ -75,6 +80,8 @@ class Keys:
 
     def _use_tool(self, name: str) -> None:
         self.help.hide()
+        if self._workspace.lesioning.mode and name not in ("Hide", "Enlarge"):
+            self._workspace.lesioning.pick(None)
         self._workspace.host.use_tool(name)
 
     def _toggle_doubt(self) -> None:

@@ -12,13 +12,16 @@ from OncoDLLib.panels.edit_panel import EditPanel
 from OncoDLLib.panels.export_panel import ExportPanel
 from OncoDLLib.panels.fusion_panel import FusionPanel
 from OncoDLLib.panels.import_panel import ImportPanel
+from OncoDLLib.panels.predict_panel import PredictPanel
 from OncoDLLib.panels.series_panel import SeriesPanel
 from OncoDLLib.panels.sign_panel import SignPanel
 from OncoDLLib.panels.status_panel import StatusPanel
 from OncoDLLib.panels.structures_panel import StructuresPanel
 from OncoDLLib.panels.suv_panel import SuvPanel
+from OncoDLLib.panels.tumour_panel import TumourPanel
 from OncoDLLib.panels.worklist_panel import WorklistPanel
 from OncoDLLib.panels.workspace import Workspace
+from OncoDLLib.workflow.outcomes.head_neck_case import HEAD_AND_NECK
 
 
 class MainPanel:
@@ -36,6 +39,8 @@ class MainPanel:
         self.export = ExportPanel(workspace, self.widget)
         self.compare = ComparePanel(workspace, self.widget)
         self.dose = DosePanel(workspace, self.widget)
+        self.tumour = TumourPanel(workspace, self.widget)
+        self.head_and_neck = PredictPanel(workspace, self.widget, HEAD_AND_NECK)
         self.fusion = FusionPanel(workspace, self.series.widget)
         self.suv = SuvPanel(workspace, self.series.widget)
         self.imports = ImportPanel(workspace, self.contour.widget)
@@ -45,15 +50,18 @@ class MainPanel:
         self.export.widget.layout().insertWidget(0, self.sign.widget)
         on_pages: dict[str, list[Any]] = {
             "Patient": [self.series, self.contour, self.worklist],
+            "Tumour": [self.tumour],
             "Review": [self.structures, self.edit, self.export],
             "Compare": [self.compare],
             "Dose": [self.dose],
+            "Predict": [self.head_and_neck],
         }
         self._panels = [self.status, *chain(*on_pages.values()), self.fusion, self.suv, self.imports, self.sign]
 
         # Not a QTabWidget, which would be as tall as its tallest page.
         self.tabs = qt.QTabBar(self.status.widget)
         self.tabs.setDrawBase(False)
+        self.tabs.setUsesScrollButtons(False)
         self.tabs.setFocusPolicy(qt.Qt.FocusPolicy.TabFocus)
         self.status.widget.layout().addWidget(self.tabs)
         self.pages, column = {}, widgets.column(self.widget)
@@ -70,7 +78,11 @@ class MainPanel:
         self.refresh()
 
     def refresh(self) -> None:
+        has_pet = self._workspace.lesioning.pet is not None
+        if self._workspace.page == "Tumour" and not has_pet:
+            self._workspace.page = "Review"
         self.tabs.blockSignals(True)
+        self.tabs.setTabVisible(list(self.pages).index("Tumour"), has_pet)
         self.tabs.setCurrentIndex(list(self.pages).index(self._workspace.page))
         self.tabs.blockSignals(False)
         for title, page in sorted(self.pages.items(), key=lambda item: item[0] == self._workspace.page):

@@ -7,6 +7,12 @@ from OncoDLLib.panels import widgets
 from OncoDLLib.panels.binding import qt
 from OncoDLLib.panels.workspace import Workspace
 
+_CLICK_HINTS = {
+    "new": "Click on the tumour.",
+    "add": "Click on anything that the contour misses. Then mark it as GTVp or GTVn; Esc ends clicking.",
+    "remove": "Click on anything that the contour should leave out. Esc ends clicking.",
+}
+
 
 class StatusPanel:
     def __init__(self, workspace: Workspace, parent: Any) -> None:
@@ -51,9 +57,15 @@ class StatusPanel:
 def _next_step(workspace: Workspace) -> str:
     review = workspace.review
     if review is None:
-        return "Choose the image to contour." if len(workspace.sources) > 1 else "Open a head CT or a T1 MR."
+        return "Choose the image to contour." if len(workspace.sources) > 1 else "Open a patient's images."
     if workspace.fusing.fusion and not workspace.fusing.fusion.alignment.approved:
         return "Check the registration in every view, then approve it."
+    if mode := workspace.lesioning.mode:
+        return _CLICK_HINTS[mode]
+    if any(review.records[name].spec.is_unmarked for name in review.names_kept):
+        return "Look at each lesion, and mark it as GTVp, GTVn or physiological."
+    if not review.records and workspace.lesioning.pet:
+        return "Check the patient. Then find the lesions, or click on one, on the Tumour page."
     has_mr = any(source.modality == "MR" for source in workspace.fusing.candidates)
     if not review.records and has_mr and not workspace.fusing.fusion and review.image.volume.modality == "CT":
         return "Choose the T1 MR as the overlay to contour on it, or press Contour to use the CT."

@@ -6,11 +6,11 @@ from typing import Any
 from OncoDLLib.core.structure import Colour
 from OncoDLLib.panels.binding import qt
 
-_ROW_PX, _MOST_COLUMNS_THAT_FIT = 22, 4
+_ROW_PX, _MOST_COLUMNS_THAT_FIT = 22, 5
 _BLUE, _AMBER, _GREEN, _RED = "#4f9cf0", "#d9901a", "#2fae5f", "#e5535f"
 _STATE_COLOURS = {
     "proposed": _BLUE, "edited": _AMBER, "draw by hand": _AMBER, "accepted": _GREEN, "rejected": _RED,
-    "to review": _BLUE, "in review": _AMBER, "decided": _AMBER, "signed": _GREEN,
+    "to mark": _AMBER, "to review": _BLUE, "in review": _AMBER, "decided": _AMBER, "signed": _GREEN,
     "per protocol": _GREEN, "acceptable": _AMBER, "unacceptable": _RED, "not evaluated": _AMBER,
 }  # fmt: skip
 

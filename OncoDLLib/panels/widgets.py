@@ -85,8 +85,12 @@ def show_drawing(picture: Any, svg: Element) -> None:
     """Drawn at twice its size, for dense screens."""
     doubled = copy(svg)
     doubled.attrib = svg.attrib | {side: str(2 * int(svg.attrib[side])) for side in ("width", "height")}
+    show_picture(picture, tostring(doubled, "utf-8"), "SVG")
+
+
+def show_picture(picture: Any, doubled: bytes, file_format: str = "PNG") -> None:
     pixmap = qt.QPixmap()
-    pixmap.loadFromData(qt.QByteArray(tostring(doubled, "utf-8")), "SVG")
+    pixmap.loadFromData(qt.QByteArray(doubled), file_format)
     pixmap.setDevicePixelRatio(2)
     picture.setPixmap(pixmap)
     picture.setMinimumWidth(1)

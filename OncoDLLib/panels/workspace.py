@@ -22,6 +22,7 @@ from OncoDLLib.panels.exporting import Exporting
 from OncoDLLib.panels.fusing import Fusing
 from OncoDLLib.panels.host import Host
 from OncoDLLib.panels.jobs import Job
+from OncoDLLib.panels.lesioning import Lesioning
 from OncoDLLib.panels.reviewing import Reviewing
 from OncoDLLib.panels.work_queue import WorkQueue
 from OncoDLLib.scene import slice_views
@@ -29,6 +30,7 @@ from OncoDLLib.scene.case_scene import CaseScene
 from OncoDLLib.workflow.case import case_path
 from OncoDLLib.workflow.export import Receipt
 from OncoDLLib.workflow.images import Image, Source, find_sources, obvious_source, pick_source
+from OncoDLLib.workflow.lesions import take_lesions
 from OncoDLLib.workflow.planning import propose
 from OncoDLLib.workflow.protocol import Proposal
 from OncoDLLib.workflow.review import Review
@@ -52,7 +54,7 @@ class Workspace:
         self.page, self._wanted_window = "Patient", ""
         self.savers: list[Callable[[], None]] = []  # for what is being typed, ahead of each action
         self.fusing, self.exporting, self.reviewing = Fusing(self), Exporting(self), Reviewing(self)
-        self.checking, self.queue = Checking(self), WorkQueue(self)
+        self.checking, self.lesioning, self.queue = Checking(self), Lesioning(self), WorkQueue(self)
         self._on_job_done: Callable[[Any], None] | None = None
         # A tool changes a segment in several steps; the result is read once control is back in the event loop.
         self._edit_timer = qt.QTimer()
@@ -140,11 +142,16 @@ class Workspace:
             if self.review.work_replaced_by(protocol) and not self.host.confirm(question):
                 return
             if self.host.prepare_models():
-                image, fusion = self.review.image, self.fusing.for_contouring
+                image, fusion = self.review.image, self.fusing.for_contouring(protocol)
                 self.start(
                     "Starting the model",
                     lambda progress: propose(
-                        partial(self.worker.call, "contour"), image, fusion, protocol, progress=progress
+                        partial(self.worker.call, "contour"),
+                        image,
+                        fusion,
+                        protocol,
+                        method=self.lesioning.method,
+                        progress=progress,
                     ),
                     self._take_proposal,
                 )
@@ -196,6 +203,7 @@ class Workspace:
             if self.shown and not self._is_case_in_use:
                 self.shown.refresh(self.selected)  # which also takes back an edit that could not be saved
                 self.reviewing.refresh_guides()
+                self.lesioning.refresh()
             self.checking.drop_if_stale()
         self.notify()
 
@@ -265,6 +273,8 @@ class Workspace:
         self.queue.on_opened()
         if suv_values is None and (entered := review.suv_values(image.source)):
             self.open_source(image.source, entered)
+        else:
+            self.fusing.lay_over_own_pet()
 
     def _open_scene(self, review: Review) -> None:
         self.shown = CaseScene(self.host.scene, review, self._on_scene_edited, fill_gaps=self.fills_gaps)
@@ -275,18 +285,21 @@ class Workspace:
 
     def _take_proposal(self, proposal: Proposal) -> None:
         if self.review:
-            self.review.propose(proposal)
+            is_lesions = proposal.specs[0].is_unmarked
+            (take_lesions if is_lesions else Review.propose)(self.review, proposal)
+            self.lesioning.forget_clicks()
             self.receipt = None
-            self.show_structures(proposal.specs[0].name)
+            first = next(spec.name for spec in proposal.specs if spec.name in self.review.records)
+            self.show_structures(first, page="Tumour" if is_lesions else "Review")
 
-    def show_structures(self, first: str | None = None) -> None:
+    def show_structures(self, first: str | None = None, *, page: str = "Review", centre: bool = True) -> None:
         """Call when the list of structures has changed."""
         assert self.review and self.shown
-        self.selected, self.page = None, "Review" if self.review.records else "Patient"
+        self.selected, self.page = None, page if self.review.records else "Patient"
         self.shown.refresh()
         self.host.attach_editor(self.shown)
         if name := first or next(iter(self.review.names_in("proposed", "edited") or self.review.records), None):
-            self.show_structure(name)
+            self.show_structure(name, centre=centre)
 
     def show_structure(self, name: str, *, centre: bool = True) -> None:
         if self.review and self.shown:
@@ -333,6 +346,7 @@ class Workspace:
 
     def _close_scene(self) -> None:
         self._edit_timer.stop()
+        self.lesioning.close()
         self._has_unread_edits = False
         if self.shown:
             self.host.attach_editor(None)

@@ -14,12 +14,13 @@ from torch import Tensor
 from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.image_files import image_suffix, read_image_file
 from OncoDLLib.core.volume import Volume
-from OncoDLLib.models.bundle import Bundle, Measurement
+from OncoDLLib.models.bundle import Bundle, Measurement, ModelCard
 from OncoDLLib.models.device import Device, choose_device
 from OncoDLLib.models.unet import UNet
 from OncoDLLib.training.anatomy import head_anatomy
 from OncoDLLib.training.head_patches import LESSONS, HeadPatches
-from OncoDLLib.training.loop import Budget, dice_and_cross_entropy, fit
+from OncoDLLib.training.loop import Budget, fit, reporter, saved_weights
+from OncoDLLib.training.losses import dice_and_cross_entropy
 from OncoDLLib.training.orbits import with_orbits
 
 MOST_LABEL_MAPS = 200
@@ -56,10 +57,11 @@ def train_head(
     for name in networks:
         patches = HeadPatches(_with_orbits(anatomies, name, seed), LESSONS[name], bundle.card.networks[name], on.name)
         torch.manual_seed(seed)
+        weights = {one: bundle.weights(one) for one in bundle.card.networks}
         card = bundle.card.networks[name]
         network = UNet(2, card.widths, len(card.classes))
         if not from_scratch:
-            network.load_state_dict(safetensors.torch.load(bundle.weights(name)))
+            network.load_state_dict(safetensors.torch.load(weights[name]))
         layout = on.memory_format
         network.to(on.name, memory_format=layout)  # type: ignore[call-overload]
         note = (
@@ -72,8 +74,8 @@ def train_head(
             budget=budget,
             peak_rate=learning_rate or _PEAK_RATES[from_scratch] * (0.2 if on.name == "cpu" else 1),
             device=on,
-            report=partial(_report, say, name),
-            save=partial(_save, bundle, out, name, network, note),
+            report=reporter(say, name),
+            save=partial(_save, bundle.card, weights, out, name, network, note),
         )
         bundle = Bundle.open(out.resolve())
     return bundle
@@ -110,13 +112,9 @@ def _batch(patches: HeadPatches, generator: torch.Generator, device: Device) -> 
     return inputs.contiguous(memory_format=device.memory_format), truth
 
 
-def _report(say: Callable[[str], None], name: str, fraction: float, steps: int, loss: float) -> None:
-    say(f"{name}: {fraction:.0%}, step {steps}, loss {loss:.3f}")
-
-
-def _save(start: Bundle, out: Path, name: str, network: UNet, note: str, steps: int) -> None:
-    card = start.card
-    state = {key: (one.half() if one.ndim > 1 else one).contiguous().cpu() for key, one in network.state_dict().items()}
+def _save(
+    card: ModelCard, weights: dict[str, bytes], out: Path, name: str, network: UNet, note: str, steps: int
+) -> None:
     changes = {
         "version": card.version.removesuffix("+site") + "+site",
         "training_data": f"{card.training_data} Then {note}, {steps} steps.",
@@ -124,4 +122,4 @@ def _save(start: Bundle, out: Path, name: str, network: UNet, note: str, steps: 
         "structure_limits": dict.fromkeys(card.structure_limits, _UNMEASURED),
         "results": (Measurement(data="Real scans", result="Not measured"),),
     }
-    start.save_changed(out, changes, {name: safetensors.torch.save(state)})
+    Bundle.save(out, card.model_copy(update=changes), weights | {name: saved_weights(network)})

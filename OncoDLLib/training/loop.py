@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import safetensors.torch
 import torch
 from torch import Tensor, nn
 
@@ -70,10 +71,13 @@ def fit(
                 saved = now
 
 
-def dice_and_cross_entropy(logits: Tensor, truth: Tensor) -> Tensor:
-    """Soft Dice over the batch, with as much weight on the first structure as on all classes together."""
-    logs = logits.log_softmax(1)
-    wanted = truth[:, None] == torch.arange(logits.shape[1], device=truth.device).view(1, -1, 1, 1, 1)
-    found, voxels = logs.exp(), (0, 2, 3, 4)
-    dice = (2 * (found * wanted).sum(voxels) + 1) / (found.sum(voxels) + wanted.sum(voxels) + 1)
-    return 2 - dice.mean() - dice[1] - (logs * wanted).sum(1).mean()
+def reporter(say: Callable[[str], None], title: str) -> Callable[[float, int, float], None]:
+    return lambda fraction, steps, loss: say(f"{title}: {fraction:.0%}, step {steps}, loss {loss:.3f}")
+
+
+def saved_weights(network: nn.Module) -> bytes:
+    """Kernels in half precision, which halves the file and changes no contour."""
+    state = network.state_dict()
+    return safetensors.torch.save(
+        {key: (one.half() if one.ndim > 1 else one).contiguous().cpu() for key, one in state.items()}
+    )

@@ -36,7 +36,7 @@ class ContourOptions:
 
         if not (sources := sources_in(contents)):
             raise OncoDLError("There is no 3D image.")
-        image, fusion = open_for_contouring(sources, series=self.series, modality=self.modality)
+        image, fusion = open_for_contouring(sources, self.protocol, series=self.series, modality=self.modality)
         proposal = propose(partial(contour, model=self.model, device=self.device), image, fusion, self.protocol)
         with Review(image) as review:
             review.enlist(sources)

@@ -10,8 +10,11 @@ from OncoDLLib.models.bundle import Bundle
 from OncoDLLib.models.device import run_with_cpu_fallback
 from OncoDLLib.tasks.brain.hippocampus import contour_hippocampi
 from OncoDLLib.tasks.brain.whole_brain import contour_whole_brain
+from OncoDLLib.tasks.gtv.request import Method
 from OncoDLLib.tasks.result import Finding
+from OncoDLLib.workflow.lesion_contouring import propose_lesions
 from OncoDLLib.workflow.protocol import ModelUse, Proposal, Protocol
+from OncoDLLib.workflow.settings import Settings
 
 _TASKS = {"hippocampus": contour_hippocampi, "whole-brain": contour_whole_brain}
 _SEES_THE_PLANNING_IMAGE = {"whole-brain"}
@@ -24,14 +27,17 @@ def contour(
     model: str | Path | None = None,
     device: str = "auto",
     onto: Volume | None = None,
+    method: Method | None = None,
     progress: Progress = no_progress,
 ) -> Proposal:
     """The protocol's structures, on the image or onto a planning image in its frame of reference.
 
-    Raises OncoDLError for an image that does not suit the protocol.
+    method is for lesions on a PET. Raises OncoDLError for an image that does not suit the protocol.
     """
     plan = Protocol.named(protocol)
-    bundle = Bundle.open(model or plan.model)
+    if plan.task == "gtv":
+        return propose_lesions(image, onto or image, method or Method(), model=model, device=device, progress=progress)
+    bundle = Bundle.open(model or Settings.of_this_site().model_for(plan.model))
     card = bundle.card
     planning = onto or image
     for seen in (image, planning) if plan.task in _SEES_THE_PLANNING_IMAGE else (image,):

@@ -8,6 +8,7 @@ import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from typing import TYPE_CHECKING
 
 from OncoDLLib.contours.margins import with_margin
 from OncoDLLib.contours.metrics import touches
@@ -17,7 +18,12 @@ from OncoDLLib.core.record import Record
 from OncoDLLib.core.resources import RESOURCES
 from OncoDLLib.core.structure import DEFAULT_COLOUR, Algorithm, Colour, Structure
 
+if TYPE_CHECKING:
+    from OncoDLLib.workflow.fusion import Fusion
+    from OncoDLLib.workflow.images import Image
+
 _PROTOCOLS = RESOURCES / "Protocols"
+_LESION_COLOURS = ((0, 230, 255), (110, 255, 90), (200, 130, 255), (80, 150, 255), (255, 120, 220))  # clear of PET's
 
 
 class Recipe(Record):
@@ -69,6 +75,16 @@ class StructureSpec(Record):
         red, green, blue = (round(255 * one) for one in colorsys.hsv_to_rgb(number * 0.382 % 1, 0.65, 1))
         return cls(name=name, colour=(255, 40, 120) if roi_type == "GTV" else (red, green, blue), roi_type=roi_type)
 
+    @classmethod
+    def lesion(cls, number: int) -> StructureSpec:
+        colour = _LESION_COLOURS[(number - 1) % len(_LESION_COLOURS)]
+        return cls(name=f"Lesion_{number}", colour=colour, roi_type="GTV", window="Soft tissue")
+
+    @property
+    def is_unmarked(self) -> bool:
+        """A lesion that nobody has called primary, node or normal."""
+        return self.roi_type == "GTV" and self.name.startswith("Lesion_")
+
     def renaming(self, old: str, new: str) -> StructureSpec:
         """With one structure's name changed, wherever it occurs."""
 
@@ -108,6 +124,7 @@ class Protocol(Record):
     title: str
     task: str
     model: str
+    overlay: str = "MR"  # the modality that the model looks at, where it is laid over the planning image
     includes: str = ""  # another protocol, whose structures come first
     structures: tuple[StructureSpec, ...]  # a derived structure comes after its sources
 
@@ -152,8 +169,12 @@ class Proposal:
         flags = dict.fromkeys(flag for model in self.models.values() for flag in model.flags)
         return next(iter(self.models.values())).model_copy(update={"flags": tuple(flags)})
 
-    def made_from(self, series_uids: tuple[str, ...], drawn_on: str = "") -> Proposal:
-        update = {"series_uids": series_uids, "drawn_on": drawn_on}
+    def made_from(self, image: Image, fusion: Fusion | None) -> Proposal:
+        seen = (image, fusion.overlay) if fusion else (image,)
+        update = {
+            "series_uids": tuple(one.source.series.uid for one in seen if one.source.series),
+            "drawn_on": str(fusion or ""),
+        }
         return replace(self, models={name: model.model_copy(update=update) for name, model in self.models.items()})
 
     @property

@@ -115,11 +115,13 @@ class Review:
     def state_shown(self, name: str) -> str:
         record = self._record(name)
         is_blank = self.masks[name].is_empty and not record.spec.recipe and record.state != "rejected"
-        return "draw by hand" if is_blank else record.state
+        is_unmarked = record.spec.is_unmarked and record.state != "rejected"
+        return "draw by hand" if is_blank else "to mark" if is_unmarked else record.state
 
     def work_replaced_by(self, protocol: str) -> list[str]:
         """The structures that somebody has edited, decided on or imported, and that the protocol would make again."""
-        names = (spec.name for spec in Protocol.named(protocol).structures)
+        unmarked = (record.spec for record in self.records.values() if record.spec.is_unmarked)
+        names = (spec.name for spec in Protocol.named(protocol).structures or unmarked)
         found = (self.records[name] for name in names if name in self.records)
         return [one.name for one in found if one.state != "proposed" or one.spec.origin or one.grade or one.comment]
 
@@ -183,13 +185,8 @@ class Review:
             if old and mask.is_empty and not (old.model or old.spec.recipe):  # drawn by hand, as the model asks
                 records[spec.name] = old
                 continue
-            doubt, masks[spec.name] = proposal.doubts.get(spec.name), mask
-            records[spec.name] = self._new_record(
-                spec,
-                mask,
-                model=proposal.models.get(spec.name),
-                doubt=self.case.add_mask(doubt) if doubt and not doubt.is_empty else None,
-            )
+            masks[spec.name] = mask
+            records[spec.name] = self._new_record(spec, mask, proposal)
         proposed = [spec.name for spec in proposal.specs]
         for name in with_dependants(self.records, proposed)[len(proposed) :]:
             records[name] = records.pop(name)  # so that it follows its sources
@@ -204,6 +201,15 @@ class Review:
         if not self._on_this_image(mask).same_voxels(self.masks[name]):
             self._undo.append(self._replace(name, mask, "edit"))
             self._redo.clear()
+
+    def redraw(self, proposal: Proposal) -> None:
+        """Take a model's new answer for one structure. What was added or erased by hand stays so."""
+        (name,) = proposal.masks
+        first, now, new = self.first_mask(name), self.masks[name], self._on_this_image(proposal.masks[name])
+        fresh = self._new_record(self.records[name].spec, new, proposal)
+        update = {key: getattr(fresh, key) for key in ("first_mask", "model", "doubt")}
+        self._undo.append(self._replace(name, (new | (now - first)) - (first - now), "redraw", **update))
+        self._redo.clear()
 
     def undo(self, *, redo: bool = False) -> str | None:
         """Take back the last edit, or make it again. Returns its structure, if there was one."""
@@ -351,15 +357,22 @@ class Review:
         names = self._made_through_another_alignment(fusion) if fusion else []
         return [f"Made through a different registration than the one shown: {', '.join(names)}."] if names else []
 
-    def suv_values(self, source: Source) -> dict[str, str]:
-        """What the user has entered for a PET in place of its files' values."""
-        stored = self.case.record.clinical.get(f"suv {source.key}")
+    def entered(self, form: str) -> dict[str, str]:
+        """What the user has typed into a form."""
+        stored = self.case.record.clinical.get(form)
         return {name: str(value) for name, value in stored.items()} if isinstance(stored, dict) else {}
 
-    def save_suv_values(self, source: Source, values: dict[str, str]) -> None:
-        entry: dict[str, JsonValue] = {f"suv {source.key}": dict(values)}
+    def enter(self, form: str, texts: dict[str, str]) -> None:
+        entry: dict[str, JsonValue] = {form: dict(texts)}
         record = self.case.record
         self.case.save(record.model_copy(update={"clinical": record.clinical | entry}), "enter", values=entry)
+
+    def suv_values(self, source: Source) -> dict[str, str]:
+        """What the user has entered for a PET in place of its files' values."""
+        return self.entered(f"suv {source.key}")
+
+    def save_suv_values(self, source: Source, values: dict[str, str]) -> None:
+        self.enter(f"suv {source.key}", values)
 
     def export(self, folder: Path, options: ExportOptions | None = None) -> Receipt:
         """Write the accepted structures, and only those."""
@@ -427,16 +440,22 @@ class Review:
             raise OncoDLError(f"There is already a structure named {name}.")
         return name
 
-    def _new_record(self, spec: StructureSpec, mask: Mask, **fields: Any) -> StructureRecord:
+    def _new_record(
+        self, spec: StructureSpec, mask: Mask, proposal: Proposal | None = None, **fields: Any
+    ) -> StructureRecord:
+        if proposal:
+            doubt = proposal.doubts.get(spec.name)
+            fields["model"] = proposal.models.get(spec.name)
+            fields["doubt"] = self.case.add_mask(doubt) if doubt and not doubt.is_empty else None
         stored = self.case.add_mask(mask)
         return StructureRecord(
             image=self.image.fingerprint, spec=spec, state="proposed", mask=stored, first_mask=stored, **fields
         )
 
-    def _replace(self, name: str, mask: Mask, action: str) -> tuple[str, StoredMask]:
+    def _replace(self, name: str, mask: Mask, action: str, **fields: object) -> tuple[str, StoredMask]:
         """Returns what takes it back."""
         records, masks = self.records, self.masks | {name: mask}
-        before = records[name].mask
+        before, records[name] = records[name].mask, records[name].model_copy(update=fields)
         for changed in with_dependants(records, [name]):
             self._remake(changed, records, masks)
         self._save(action, records, masks)

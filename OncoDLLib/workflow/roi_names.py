@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -11,9 +10,11 @@ from pathlib import Path
 from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.files import data_folder
 from OncoDLLib.core.resources import RESOURCES
+from OncoDLLib.core.tables import read_table
 
 TABLE_NAME = "roi_names.csv"
 _STANDARD_HEADING = re.compile(r"standard[\s_-]*name(?![a-z])", re.IGNORECASE)
+_OTHER_HEADING = re.compile(r"other|spelling|alias|synonym|note|comment|remark", re.IGNORECASE)
 _NOTES_HEADING = re.compile(r"note|comment|remark", re.IGNORECASE)
 _SIDES = {"l": "L", "lt": "L", "lft": "L", "left": "L", "r": "R", "rt": "R", "rgt": "R", "right": "R"}
 
@@ -64,18 +65,20 @@ def _read_table(path: Path) -> dict[tuple[str, str], str]:
 
 def _rows(path: Path) -> Iterator[tuple[str, list[str]]]:
     """Each standard name with its other spellings: every other column, but for one of notes."""
-    try:
-        lines = path.read_text("utf-8-sig").splitlines(keepends=True)
-    except UnicodeError as error:
-        raise OncoDLError(f"{path} is not UTF-8. Save it as CSV UTF-8.") from error
-    first = next((number for number, line in enumerate(lines) if _STANDARD_HEADING.search(line)), None)
-    if first is None:
+    table = read_table(
+        path, lambda cell: _STANDARD_HEADING.search(cell) or _OTHER_HEADING.match(cell), "'standard name'"
+    )
+    columns = [column for column, heading in enumerate(table.headings) if _STANDARD_HEADING.search(heading)]
+    if not columns:
         raise OncoDLError(f"{path} has no column headed 'standard name'.")
-    headings, *rows = csv.reader(lines[first:], delimiter=max(",;\t|", key=lines[first].count), skipinitialspace=True)
-    name_column = next(column for column, heading in enumerate(headings) if _STANDARD_HEADING.search(heading))
-    notes = {column for column, heading in enumerate(headings) if _NOTES_HEADING.match(heading)}
-    for number, row in enumerate(rows, first + 2):
-        cells = {column: cell.strip() for column, cell in enumerate(row) if cell.strip() and column not in notes}
+    if any("\ufffd" in cell for row in table.rows.values() for cell in row):
+        raise OncoDLError(f"{path} is not UTF-8. Save it as CSV UTF-8.")
+    name_column, notes = (
+        columns[0],
+        {column for column, heading in enumerate(table.headings) if _NOTES_HEADING.match(heading)},
+    )
+    for number, row in table.rows.items():
+        cells = {column: cell for column, cell in enumerate(row) if cell and column not in notes}
         if name_column in cells:
             yield cells.pop(name_column), list(cells.values())
         elif cells:

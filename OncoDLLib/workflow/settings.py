@@ -19,6 +19,8 @@ class Settings(Record):
     ae_title: AeTitle = "ONCODL"
     keyholes: bool = False
     destinations: dict[str, Destination] = Field(default_factory=dict)
+    hpv_prevalence: float | None = Field(None, gt=0, lt=1)  # among oropharyngeal cancers here
+    models: dict[str, str] = Field(default_factory=dict)  # a bundle's folder, in place of the shipped one of that name
     listen: ListenSettings = ListenSettings()
 
     @classmethod
@@ -30,6 +32,9 @@ class Settings(Record):
             raise OncoDLError(f"{path} is not valid: {problems_in(error)}.") from error
         except (tomllib.TOMLDecodeError, UnicodeError) as error:
             raise OncoDLError(f"{path} is not TOML in UTF-8: {error}.") from error
+
+    def model_for(self, shipped_name: str) -> str:
+        return str(data_folder() / self.models[shipped_name]) if shipped_name in self.models else shipped_name
 
     def destination(self, name: str) -> Destination:
         """A named destination, or one written as AE_TITLE@host:port."""

@@ -38,6 +38,8 @@ def conflict(records: Records, masks: Mapping[str, Mask], name: str) -> str:
 def why_not_acceptable(records: Records, masks: Mapping[str, Mask], name: str) -> str:
     if masks[name].is_empty:
         return f"{name} is empty, so it cannot be accepted. Draw it, or reject it."
+    if records[name].spec.is_unmarked:
+        return f"Mark {name} as GTVp, GTVn or physiological first."
     if waiting := [source for source in records[name].spec.sources if records[source].state != "accepted"]:
         return f"{name} is made from {' and '.join(waiting)}. Accept that first."
     return conflict(records, masks, name)

@@ -14,6 +14,7 @@ from OncoDLLib.workflow.worker import GREETING
 JOBS = {
     "align": "OncoDLLib.core.alignment",
     "contour": "OncoDLLib.workflow.contouring",
+    "lesion_at": "OncoDLLib.workflow.lesion_contouring",
     "run_patient": "OncoDLLib.workflow.cohort_jobs",
     "write_demo_patient": "OncoDLLib.workflow.demo",
 }

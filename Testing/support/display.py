@@ -43,7 +43,7 @@ def reveal(widget):
 
     tabs = widget.window().findChild(QTabBar)
     for index in range(tabs.count()):
-        if not widget.isVisible():
+        if tabs.isTabVisible(index) and not widget.isVisible():
             QTest.mouseClick(tabs, Qt.MouseButton.LeftButton, pos=tabs.tabRect(index).center())
     return widget
 

@@ -14,7 +14,8 @@ from OncoDLLib.models.unet import UNet
 from OncoDLLib.training.anatomy import head_anatomy
 from OncoDLLib.training.head import train_head
 from OncoDLLib.training.head_patches import LESSONS, HeadPatches
-from OncoDLLib.training.loop import Budget, dice_and_cross_entropy, fit
+from OncoDLLib.training.loop import Budget, fit
+from OncoDLLib.training.losses import dice_and_cross_entropy
 from OncoDLLib.training.orbits import with_orbits
 from OncoDLLib.training.tissues import among
 from Testing.support.commands import oncodl

@@ -94,6 +94,7 @@ class ToolBar(QToolBar):
         self._editor.set_active_effect_type(effect)
         self._resize_brush()
         if name != "Navigate":
+            self._workspace.lesioning.stop()
             self.named["Hide"].setChecked(False)
             self._apply_hiding()
         self._on_hint(hint if name == "Navigate" else f"Editing {self._segment}. {hint}")

@@ -15,6 +15,7 @@ FOR_PANELS = [
     "platformdirs>=4",
     "pydantic>=2.7",
     "pynetdicom>=3.0",
+    "python-calamine>=0.3",
     "python-gdcm>=3.0.24",
 ]
 FOR_MODELS = ["safetensors>=0.4", "torch>=2.11"]

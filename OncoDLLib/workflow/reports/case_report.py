@@ -10,9 +10,13 @@ from OncoDLLib.core.files import write_new_files
 from OncoDLLib.core.markup import Content, table, tag
 from OncoDLLib.core.patient import readable_date
 from OncoDLLib.core.plots import rgb
+from OncoDLLib.core.volume import Volume
 from OncoDLLib.dose.scorecard import TrialScores
+from OncoDLLib.tasks.gtv.uptake import UPTAKE_HEADINGS, uptake_cells
 from OncoDLLib.workflow.case_format import GRADES
+from OncoDLLib.workflow.outcomes.forms import forms_begun
 from OncoDLLib.workflow.picture import slices_png
+from OncoDLLib.workflow.projection import Projection
 from OncoDLLib.workflow.qa.comparison import COLUMNS, Comparison
 from OncoDLLib.workflow.qa.plan_check import SCORE_HEADINGS, PlanCheck
 from OncoDLLib.workflow.reports.page import html_page, paragraphs, picture, warnings
@@ -31,10 +35,11 @@ class Checks:
     scores: Sequence[TrialScores] = ()
     dose_notes: Sequence[str] = ()
     gamma_lines: Sequence[str] = ()
+    pet: Volume | None = None  # in SUV, in the image's frame of reference
 
 
 def write_case_report(review: Review, path: Path, checks: Checks | None = None) -> Path:
-    if not review.records:
+    if not (review.records or forms_begun(review)):
         raise OncoDLError("This image has no structures to report on. Contour it, or import some, first.")
     source, checks = review.image.source, checks or Checks()
     born = source.patient.birth_date and f"Born {readable_date(source.patient.birth_date)}"
@@ -45,13 +50,20 @@ def write_case_report(review: Review, path: Path, checks: Checks | None = None) 
         if signed
         else tag("p", "Not signed: these contours are a draft.", class_="warning"),
         *_structures(review),
+        *_uptake(review, checks.pet),
+        *_predictions(review),
         *_contour_checks(review, checks.comparison),
         *_dose(checks),
         *_models(review),
         *_sign_off(review),
     ]
     write_new_files({path: html_page(str(source.patient) if source.series else source.summary, parts)})
-    review.case.save(review.case.record, "report", file=str(path))
+    review.case.save(
+        review.case.record,
+        "report",
+        file=str(path),
+        predictions=[str(one) for form in forms_begun(review) for one in form.answers(review).results],
+    )
     return path
 
 
@@ -73,6 +85,30 @@ def _structures(review: Review) -> Iterator[Element]:
             ]
         )
     yield table(["Structure", "mL", "State", "Dice with the first", "Added path mm", "Grade", "Comment"], rows)
+
+
+def _uptake(review: Review, pet: Volume | None) -> Iterator[Element]:
+    names = [name for name in review.names_kept if review.records[name].spec.is_tumour]
+    if pet and names:
+        yield tag("h2", "Uptake")
+        projection = picture(
+            Projection(pet).png([(review.masks[name], review.records[name].spec.colour) for name in names]),
+            "PET projections",
+        )
+        projection.set("style", "max-height: 75mm")
+        yield projection
+        yield table(["Lesion", *UPTAKE_HEADINGS], ([name, *uptake_cells(review.masks[name], pet)] for name in names))
+
+
+def _predictions(review: Review) -> Iterator[Element]:
+    for form in forms_begun(review):
+        answers = form.answers(review)
+        yield tag("h2", f"Predictions: {form.name}")
+        yield from paragraphs([form.summary(answers.texts), *answers.notes, "Intervals are 95 %."])
+        for result in answers.results:
+            yield tag("h3", result.headline)
+            yield from () if result.drawing is None else [result.drawing]
+            yield tag("ul", *(tag("li", line) for line in (*result.lines, result.model) if line))
 
 
 def _contour_checks(review: Review, comparison: Comparison | None) -> Iterator[Element]:

@@ -1,0 +1,1 @@
+"""Tumours on FDG PET."""

@@ -1,0 +1,89 @@
+"""Running the lesion tools on a PET. Importing this loads torch; windows reach it through the worker."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from OncoDLLib.core.errors import OncoDLError
+from OncoDLLib.core.grid import Grid
+from OncoDLLib.core.progress import Progress, no_progress
+from OncoDLLib.core.volume import Volume
+from OncoDLLib.models.bundle import Bundle
+from OncoDLLib.models.device import Device, run_with_cpu_fallback
+from OncoDLLib.models.inference import Segmenter, ready_segmenter
+from OncoDLLib.tasks.gtv.detection import find_lesions
+from OncoDLLib.tasks.gtv.lesion import contour_lesion
+from OncoDLLib.tasks.gtv.request import LesionRequest, Method, refuse_unless_suv
+from OncoDLLib.tasks.result import Finding
+from OncoDLLib.workflow.protocol import ModelUse, Proposal, StructureSpec
+from OncoDLLib.workflow.settings import Settings
+
+_THRESHOLD_LIMIT = "A threshold follows uptake only: it leaves out necrosis, and runs into any uptake that it touches."
+
+
+def lesion_at(
+    pet: Volume,
+    target: Grid,
+    request: LesionRequest,
+    spec: StructureSpec,
+    *,
+    model: str | Path | None = None,
+    device: str = "auto",
+    progress: Progress = no_progress,
+) -> Proposal:
+    """The lesion under the request's clicks, on a grid in the PET's frame of reference."""
+    progress(0.3, "Contouring the lesion")
+    refuse_unless_suv(pet)
+    bundle = _bundle("gtv", model)
+    found, used = run_with_cpu_fallback(
+        lambda on: contour_lesion(pet, target, request, _network(bundle, request.method, on)), device
+    )
+    return _proposal([spec], [found], bundle, request.method, used)
+
+
+def propose_lesions(
+    pet: Volume, ct: Volume, method: Method, *, model: str | Path | None, device: str, progress: Progress
+) -> Proposal:
+    refuse_unless_suv(pet)
+    if ct.modality != "CT":
+        raise OncoDLError(
+            "Finding lesions needs the CT too. With a PET alone, click on the tumour, or give --seed=X,Y,Z."
+        )
+    bundle, head = _bundle("gtv", model), _bundle("head", None)
+    found, used = run_with_cpu_fallback(
+        lambda on: find_lesions(
+            pet, ct, ready_segmenter(head, "coarse", on), _network(bundle, method, on), method, progress
+        ),
+        device,
+    )
+    if not found.lesions:
+        raise OncoDLError(
+            " ".join(["No lesion stands out in the head and neck, which does not rule one out.", *found.notes])
+        )
+    specs = [StructureSpec.lesion(number) for number in range(1, len(found.lesions) + 1)]
+    return _proposal(specs, [one.flagged(found.notes) for one in found.lesions], bundle, method, used)
+
+
+def _bundle(name: str, model: str | Path | None) -> Bundle:
+    return Bundle.open(model or Settings.of_this_site().model_for(name))
+
+
+def _network(bundle: Bundle, method: Method, device: Device) -> Segmenter | None:
+    return ready_segmenter(bundle, "lesion", device) if method == Method() else None
+
+
+def _proposal(
+    specs: Sequence[StructureSpec], found: Sequence[Finding], bundle: Bundle, method: Method, device: Device
+) -> Proposal:
+    card = bundle.card
+    use = ModelUse(title=card.title, checksum=card.checksum, main_limit=card.main_limit, device=str(device))
+    if method != Method():
+        use = ModelUse(
+            title=f"A threshold at {method}", checksum="no weights", main_limit=_THRESHOLD_LIMIT, device="cpu"
+        )
+    named = {spec.name: one for spec, one in zip(specs, found, strict=True)}
+    return Proposal(
+        tuple(specs),
+        {name: one.mask for name, one in named.items()},
+        {name: use.model_copy(update={"flags": one.flags}) for name, one in named.items()},
+        {name: one.doubt for name, one in named.items()},
+    )

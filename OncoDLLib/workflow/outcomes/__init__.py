@@ -1,0 +1,1 @@
+"""Predictions from clinical values, for a table or for a case."""
