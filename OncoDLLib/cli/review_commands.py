@@ -78,6 +78,7 @@ def review(
     """Show, change or sign a patient's saved review."""
     from OncoDLLib.core.markup import text_table
     from OncoDLLib.workflow.images import find_sources
+    from OncoDLLib.workflow.outcomes.forms import forms_begun
     from OncoDLLib.workflow.planning import open_for_contouring
     from OncoDLLib.workflow.review import Review
 
@@ -119,6 +120,9 @@ def review(
         print(
             *(f"Warning: {flag}" for flag in (*opened.notes, *opened.flags)), opened.sign_off or "Not signed.", sep="\n"
         )
+        for form in forms_begun(opened):
+            answers = form.answers(opened)
+            print(form.summary(answers.texts), *answers.notes, *answers.results, sep="\n")
 
 
 @commands.command()

@@ -25,11 +25,12 @@ class PredictPanel:
         for index, name in enumerate(form.shown):
             field, enter = form.form.fields[name], partial(self._enter, name)
             self.fields[name] = widget = (
-                widgets.choice(self.widget) if field.choices else widgets.field(self.widget, "", enter)
+                widgets.choice(self.widget, partial(self._on_choice, name))
+                if field.choices
+                else widgets.field(self.widget, "", enter)
             )
             if field.choices:
                 widget.setMinimumContentsLength(3)
-                widget.currentTextChanged.connect(partial(self._on_choice, name))
             title = widgets.label(self.widget, "font-size: 8pt;")
             title.setText(field.label)
             row, column = divmod(index, 3)

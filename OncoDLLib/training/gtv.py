@@ -1,5 +1,6 @@
 """Training the lesion network on simulated and real tumours, and cross-validating it."""
 
+import os
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from functools import partial
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.data import DataLoader
 
 from OncoDLLib.contours.metrics import dice
 from OncoDLLib.core.errors import OncoDLError
@@ -102,8 +104,11 @@ def _train(
     device: Device,
     report: Callable[[float, int, float], None],
 ) -> None:
+    workers = 0 if device.name == "cpu" else (os.cpu_count() or 1) - 1  # simulating takes longer than a GPU's step
+    batches = iter(DataLoader(patches, batch_size=None, sampler=range(steps), num_workers=workers))
+
     def batch() -> tuple[Tensor, Tensor]:
-        inputs, truth = (one.to(device.name) for one in patches())
+        inputs, truth = (one.to(device.name) for one in next(batches))
         return inputs.contiguous(memory_format=device.memory_format), truth
 
     loss = partial(dice_and_cross_entropy, by_patch=True)

@@ -13,10 +13,8 @@ _RADCURE = (
 )
 _PREPROCESSING = (
     "N is put into AJCC 7. Missing values are drawn 400 times from a latent class model of the training patients, and "
-    "each draw is paired with one of 200 bootstrap fits; the interval is the middle 95 %. The terms, the penalty "
-    "and the "
-    "intervals of time were chosen on RADCURE's training patients alone, so its cross-validated figure is "
-    "slightly optimistic."
+    "each draw is paired with one of 200 bootstrap fits; the interval is the middle 95 %. The terms, the penalty and "
+    "the intervals of time were chosen on RADCURE's training patients, so its cross-validated figure is optimistic."
 )
 _LIMITS = {
     "hpv": (
@@ -28,6 +26,13 @@ _LIMITS = {
         "from any cause.",
         "Chemotherapy marks who was fit and chosen for it. Changing it does not show what chemotherapy would do.",
     ),
+}
+_WHY_LOW_AT_MD_ANDERSON = {
+    "hpv": "MD Anderson's coding matches its publisher's, but only a fifth of its patients were tested, and its few "
+    "negative ones look like positive ones elsewhere: most never smoked, and have base-of-tongue tumours. Selective "
+    "testing or false negatives would explain that; the table cannot tell which.",
+    "pfs": "MD Anderson's table has no volume, ECOG or pack-years, and HPV for only a fifth. Its patients were "
+    "selected for having scans after treatment, and among them N0 did worse than N2b, the reverse of Toronto.",
 }
 
 
@@ -48,5 +53,5 @@ def card_texts(task: str, fitted_on: Sequence[Member], groups: Mapping[str, Vali
         "training_data": f"{len(fitted_on):,} patients of {_RADCURE if is_radcure else 'the site.'}",
         "licence": "CC BY 4.0" if is_radcure else "The site's",
         "main_limit": f"{fitted}: {measure} {own:.2f} cross-validated, and {elsewhere}.",
-        "limits": _LIMITS[task],
+        "limits": (*_LIMITS[task], *[_WHY_LOW_AT_MD_ANDERSON[task]] * (is_radcure and "MDA, Houston" in groups)),
     }

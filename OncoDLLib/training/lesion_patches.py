@@ -11,6 +11,7 @@ import torch
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 from torch import Tensor
+from torch.utils.data import Dataset
 
 from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.grid import Grid
@@ -70,12 +71,15 @@ class Tumour:
         return Volume(voxels, Grid.regular(voxels.shape, grid.to_patient(cuts[:, 0] - pads[:, 0]), grid.mean_steps_mm))
 
 
-class LesionPatches:
-    def __init__(self, tumours: Sequence[Tumour], seed: int) -> None:
-        self._tumours, self._random = tumours, np.random.default_rng(seed)
+class LesionPatches(Dataset[tuple[Tensor, Tensor]]):
+    """A batch for each step, which is the same whichever process makes it."""
 
-    def __call__(self) -> tuple[Tensor, Tensor]:
+    def __init__(self, tumours: Sequence[Tumour], seed: int) -> None:
+        self._tumours, self._seed = tumours, seed
+
+    def __getitem__(self, step: int) -> tuple[Tensor, Tensor]:
         """Half are real, if there are any."""
+        self._random = np.random.default_rng((self._seed, step))
         made: list[tuple[Tensor, Tensor]] = []
         while len(made) < _BATCH:
             suv, lesion, others, voxel_mm = self._real() if self._tumours and len(made) % 2 else self._simulated()
@@ -91,7 +95,9 @@ class LesionPatches:
         random = self._random
         if random.random() < _FIRST_LOOK_SHARE:
             return inside_mm, FIRST_VOXEL_MM
-        return middle_mm + random.normal(0, 0.1 * extent_mm, 3), voxel_mm_for(extent_mm * np.exp(random.normal(0, 0.3)))
+        return middle_mm + random.normal(0, 0.1 * extent_mm, 3), voxel_mm_for(
+            extent_mm * np.exp(random.normal(0, 0.35))
+        )
 
     def _simulated(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
         scene = Scene(self._random)
@@ -105,8 +111,9 @@ class LesionPatches:
         # Shrunk, a sarcoma shows real heterogeneity at the size of a head and neck tumour.
         size = np.exp(random.uniform(np.log(0.3), 0) if random.random() < 0.2 else random.normal(0, 0.15))
         middle_mm = (points_mm.min(0) + points_mm.max(0)) / 2
+        click_mm = tumour.hottest_mm if random.random() < 0.4 else random.choice(points_mm)
         offset_mm, voxel_mm = self._view(
-            np.zeros(3), (random.choice(points_mm) - middle_mm) * size, (np.ptp(points_mm, axis=0).max() + 4) * size
+            np.zeros(3), (click_mm - middle_mm) * size, (np.ptp(points_mm, axis=0).max() + 4) * size
         )
         turn = Rotation.from_euler("zxy", random.uniform(-1, 1, 3) * (180, 20, 20), degrees=True).as_matrix()
         axes = (turn * random.choice([-1, 1], (3, 1)) * np.exp(random.normal(0, 0.1, (3, 1))))[::-1]

@@ -57,7 +57,8 @@ def take_lesions(review: Review, proposal: Proposal) -> None:
 
 def new_lesion(review: Review) -> StructureSpec:
     taken = {name.casefold() for name in review.records}
-    return next(spec for spec in map(StructureSpec.lesion, count(1)) if spec.name.casefold() not in taken)
+    first = 1 + sum(record.spec.is_tumour for record in review.records.values())  # so that its colour is new
+    return next(spec for spec in map(StructureSpec.lesion, count(first)) if spec.name.casefold() not in taken)
 
 
 def mark(review: Review, name: str, kind: str) -> str:

@@ -89,11 +89,14 @@ def test_gamma_is_that_of_a_search_of_every_nearby_point(seed):
     other = Volume(reference.voxels + 45 * noise, replace(grid, origins_mm=grid.origins_mm + random.normal(0, 1, 3)))
     region = ball(grid, (0, 0, 0), 5.5)
     found = compare_doses(reference, other, Criteria(2, 2), region).gamma.voxels[region.full()]
-    offsets_mm = (np.indices((41, 41, 41)).reshape(3, -1).T - 20) * 0.2
-    expected = []
+    lattice, expected = np.indices((27, 27, 27)).reshape(3, -1).T - 13, []
     for point_mm, gy in zip(region.points_mm(), reference.voxels[region.full()], strict=True):
-        nearby_gy = ndimage.map_coordinates(other.voxels, other.grid.to_index(point_mm + offsets_mm).T, order=1)
-        squares = (offsets_mm**2).sum(1) / 4 + ((nearby_gy - gy) / (0.02 * reference.voxels.max())) ** 2
+        best_mm = np.zeros(3)
+        for step_mm in (0.3, 0.06):
+            offsets_mm = best_mm + lattice * step_mm
+            nearby_gy = ndimage.map_coordinates(other.voxels, other.grid.to_index(point_mm + offsets_mm).T, order=1)
+            squares = (offsets_mm**2).sum(1) / 4 + ((nearby_gy - gy) / (0.02 * reference.voxels.max())) ** 2
+            best_mm = offsets_mm[squares.argmin()]
         expected.append(min(np.sqrt(squares.min()), 2))
     assert found == pytest.approx(expected, abs=0.08) and abs(np.mean(found - expected)) < 0.02
 

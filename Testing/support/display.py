@@ -42,7 +42,7 @@ def reveal(widget):
     from qtpy.QtWidgets import QTabBar
 
     tabs = widget.window().findChild(QTabBar)
-    for index in range(tabs.count()):
+    for index in range(tabs.count() if tabs else 0):
         if tabs.isTabVisible(index) and not widget.isVisible():
             QTest.mouseClick(tabs, Qt.MouseButton.LeftButton, pos=tabs.tabRect(index).center())
     return widget

@@ -4,6 +4,7 @@ import shutil
 import signal
 import sqlite3
 from contextlib import closing
+from unittest.mock import ANY
 
 import pytest
 
@@ -93,7 +94,7 @@ def test_one_bad_patient_stops_nothing_and_a_second_run_does_only_what_is_left(c
 
     broken.write_bytes(whole)
     next(out.glob("*P2*/image.nii.gz")).unlink()
-    assert run_cohort(cohort, out, ConvertOptions()) == CohortResult(done=2, done_before=4, failed=0)
+    assert run_cohort(cohort, out, ConvertOptions()) == CohortResult(done=2, done_before=4, failed=0, files=ANY)
     assert failures(out) == [] and len(list(out.glob("*/image.nii.gz"))) == 6
 
 
@@ -112,7 +113,7 @@ def test_a_killed_local_worker_loses_no_patient(cohort, tmp_path, monkeypatch):
 
     monkeypatch.setattr(executors, "Worker", Watched)
     assert run_cohort(cohort, tmp_path / "out", ConvertOptions(), workers=1, progress=kill_once) == CohortResult(
-        6, 0, 0
+        6, 0, 0, ANY
     )
     assert killed and len(list((tmp_path / "out").glob("*/image.nii.gz"))) == 6
 
@@ -134,7 +135,7 @@ def test_a_dask_worker_killed_midway_loses_no_patient(cohort, tmp_path):
             cohort, tmp_path / "out", ConvertOptions(), scheduler=cluster.scheduler_address, progress=kill_once
         )
         wait_until(lambda: {worker.pid for worker in cluster.workers.values()} != set(pids))
-    assert result == CohortResult(6, 0, 0) and killed[0] < 0.5
+    assert result == CohortResult(6, 0, 0, ANY) and killed[0] < 0.5
     assert len(list((tmp_path / "out").rglob("*.nii.gz"))) == 6
 
 

@@ -25,8 +25,9 @@ MOST_LESIONS = 12
 _VOXEL_MM, _SHAPE, _TOP_ABOVE_HIPPOCAMPI_MM = 3.0, (96, 88, 80), 20  # down to the thoracic inlet
 _BRAIN_SPILL_MM = 9
 _LEAST_PEAK_SUV, _LEAST_CONTRAST, _LEAST_ML = 2.5, 1.8, 0.4
-# Tonsils and glands come in pairs. Above the first SUV, even a pair is proposed.
-_SURELY_ABNORMAL_SUV, _PAIR_SHARE, _PAIR_REACH_MM, _OFF_MIDLINE_MM = 7.5, 0.72, 10, 9
+# Tonsils and glands come in pairs, but so can nodes. Those lie further out than tonsils, and are hotter than glands.
+_PAIR_SHARE, _PAIR_REACH_MM = 0.72, 10
+_TONSILS_FROM_MIDLINE_MM, _MOST_TONSIL_SUV, _MOST_GLAND_SUV = (9, 26), 7.0, 3.5
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,8 @@ def _is_one_of_a_pair(suv: np.ndarray, peak: tuple[int, ...]) -> bool:
     k, j, i = peak
     # A neck is seldom straight, so its midline is taken from the body's outline at this level.
     midline = np.argwhere(suv[max(k - 3, 0) : k + 4] > 0.3)[:, 2].mean()
-    if suv[peak] > _SURELY_ABNORMAL_SUV or abs(i - midline) * _VOXEL_MM < _OFF_MIDLINE_MM:
+    aside_mm, (nearest_mm, furthest_mm) = abs(i - midline) * _VOXEL_MM, _TONSILS_FROM_MIDLINE_MM
+    if aside_mm < nearest_mm or suv[peak] > (_MOST_TONSIL_SUV if aside_mm < furthest_mm else _MOST_GLAND_SUV):
         return False
     reach = round(_PAIR_REACH_MM / _VOXEL_MM)
     low, high = (round(2 * midline - i) + step for step in (-reach, reach + 1))

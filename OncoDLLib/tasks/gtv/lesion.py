@@ -1,5 +1,7 @@
 """Contouring the lesion under a click."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from scipy import ndimage
@@ -15,9 +17,9 @@ from OncoDLLib.tasks.gtv.request import LesionRequest
 from OncoDLLib.tasks.result import Finding
 
 _AXES = np.eye(3)[::-1]
-_ZOOMS = 2
-_LEAST_SUV, _LEAST_CONTRAST = 1.0, 1.3
-_PEAK_REACH_MM = 12
+_MOST_ZOOMS = 2
+_LEAST_SUV, _LEAST_CONTRAST = 1.5, 1.3
+_PEAK_REACH_MM, _CORRECTION_SIGMA_MM = 12, 4
 _USUAL_MOST_ML = 400
 
 
@@ -40,23 +42,19 @@ def contour_lesion(pet: Volume, target: Grid, request: LesionRequest, network: S
 
 
 def _by_network(pet: Volume, request: LesionRequest, network: Segmenter) -> Volume:
-    """A wide look from the click, and then closer ones that follow the lesion."""
-    centre_mm, voxel_mm = np.array(request.inside_mm[0]), FIRST_VOXEL_MM
-    for zoom in range(_ZOOMS + 1):
-        grid = Grid.centred(PATCH, centre_mm, _AXES * voxel_mm)
-        suv = resample(pet, grid, outside=0)
-        inside, outside = (
-            grid.to_index(np.reshape(points, (-1, 3))) for points in (request.inside_mm, request.outside_mm)
+    """A wide look from the click, and then a closer one that fits the lesion."""
+    look = _look(pet, request, network, np.array(request.inside_mm[0]), FIRST_VOXEL_MM)
+    for _ in range(_MOST_ZOOMS):
+        points_mm = np.vstack([look.lesion.points_mm(), request.inside_mm])
+        extent_mm = (np.ptp(points_mm, axis=0).max() + look.lesion.grid.pixel_mm[0]) * (
+            1 + 0.3 * look.lesion.touches_the_edge
         )
-        channels = network_channels(torch.from_numpy(suv), inside, outside, voxel_mm)
-        probability = _obeying(network.predict(channels, mirror=True).probability("lesion"), inside, outside)
-        lesion = _islands_at(Volume(probability, grid), request)
-        if zoom < _ZOOMS:
-            points_mm = np.vstack([lesion.points_mm(), request.inside_mm])
-            centre_mm = (points_mm.min(0) + points_mm.max(0)) / 2
-            voxel_mm = voxel_mm_for(
-                (np.ptp(points_mm, axis=0).max() + voxel_mm) * (1.3 if lesion.touches_the_edge else 1)
-            )
+        closer = _look(pet, request, network, (points_mm.min(0) + points_mm.max(0)) / 2, voxel_mm_for(extent_mm))
+        look = look if closer.lesion.is_empty else closer
+        if not look.lesion.touches_the_edge:
+            break
+    suv, probability, lesion, inside, outside = look
+    grid = lesion.grid
     if lesion.is_empty:
         return Volume(probability, grid)
     own = lesion.full()
@@ -66,12 +64,30 @@ def _by_network(pet: Volume, request: LesionRequest, network: Segmenter) -> Volu
             f"The uptake there, SUV {suv[own].max():.1f}, does not stand out. Click on the tumour, or draw it by hand."
         )
     loosened = _loosened(probability * ndimage.binary_dilation(own, iterations=2), suv, own, request.looseness)
-    return Volume(_obeying(loosened, inside, outside) if request.looseness else probability, grid)
+    return Volume(_obeying(loosened, inside, outside, grid) if request.looseness else probability, grid)
 
 
-def _obeying(probability: np.ndarray, inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
+class _Look(NamedTuple):
+    suv: np.ndarray
+    probability: np.ndarray
+    lesion: Mask
+    inside: np.ndarray  # the clicks, as indices
+    outside: np.ndarray
+
+
+def _look(pet: Volume, request: LesionRequest, network: Segmenter, centre_mm: np.ndarray, voxel_mm: float) -> _Look:
+    suv = resample(pet, grid := Grid.centred(PATCH, centre_mm, _AXES * voxel_mm), outside=0)
+    inside, outside = (grid.to_index(np.reshape(points, (-1, 3))) for points in (request.inside_mm, request.outside_mm))
+    channels = network_channels(torch.from_numpy(suv), inside, outside, voxel_mm)
+    probability = _obeying(network.predict(channels, mirror=True).probability("lesion"), inside, outside, grid)
+    return _Look(suv, probability, _islands_at(Volume(probability, grid), request), inside, outside)
+
+
+def _obeying(probability: np.ndarray, inside: np.ndarray, outside: np.ndarray, grid: Grid) -> np.ndarray:
     """Whatever the network thinks, a click is on its own side of the contour."""
-    return np.minimum(np.maximum(probability, bumps(inside, 1).numpy()), 1 - bumps(outside, 1.5).numpy())
+    sigma_voxels = max(_CORRECTION_SIGMA_MM / grid.pixel_mm[0], 1)
+    added = torch.maximum(bumps(inside[:1], 1), bumps(inside[1:], sigma_voxels)).numpy()
+    return np.minimum(np.maximum(probability, added), 1 - bumps(outside, sigma_voxels).numpy())
 
 
 def _loosened(probability: np.ndarray, suv: np.ndarray, lesion: np.ndarray, looseness: float) -> np.ndarray:

@@ -113,6 +113,7 @@ def test_the_work_survives_saving_closing_and_loading_the_scene(host, tmp_path, 
     paint(host, LEFT, ball(host.workspace.shown.view.grid, (20, 6, 0), 4))
     host.workspace.reviewing.accept()
     edited = host.workspace.review.masks[LEFT]
+    segmentations = scene.GetNumberOfNodesByClass("vtkMRMLSegmentationNode")
     assert scene.WriteToMRB(bundle)
     scene.Clear(0)
     assert host.workspace.review is None and host.banner.name.text() == "No patient open"
@@ -122,7 +123,7 @@ def test_the_work_survives_saving_closing_and_loading_the_scene(host, tmp_path, 
     settle(host.workspace)
     assert states(host) == ["accepted", "proposed", "edited", "edited"]
     assert host.workspace.review.masks[LEFT].same_voxels(edited)
-    assert scene.GetNumberOfNodesByClass("vtkMRMLSegmentationNode") == 2
+    assert scene.GetNumberOfNodesByClass("vtkMRMLSegmentationNode") == segmentations
     right = host.workspace.review.masks[RIGHT]
     paint(host, LEFT, right)
     assert host.workspace.review.masks[RIGHT].same_voxels(right)
