@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -23,7 +24,7 @@ _ID_HEADINGS = (
 
 
 def squeezed(text: str) -> str:
-    return re.sub(r"[^a-z0-9?]", "", text.lower())
+    return re.sub(r"[\s!-/:->@\[-`{-~\u2010-\u2015\u2212]", "", unicodedata.normalize("NFKC", text).lower())
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def one_of(meanings: Mapping[Any, str], ignoring: str = "(?!)") -> Callable[[str
 
     def parse(text: str) -> Any:
         word = re.sub(
-            r"[^a-z0-9+-]|(?<=[a-z])-(?=[a-z])", "", re.sub(ignoring, "", re.sub(r"(?<=\d)[.,]0+$", "", text))
+            r"[^\w+-]|_|(?<=[a-z])-(?=[a-z])", "", re.sub(ignoring, "", re.sub(r"(?<=\d)[.,]0+$", "", text))
         )
         if word not in values:
             raise ValueError(f"it should be like {', '.join(spellings.split()[0] for spellings in meanings.values())}")
@@ -118,7 +119,7 @@ class Form:
         return names | dict.fromkeys(_ID_HEADINGS, "patient_id")
 
     def _field_headed(self, heading: str) -> str | None:
-        return self._names.get(re.sub(r"[^a-z0-9]", "", heading.lower().replace("³", "3")))
+        return self._names.get(squeezed(heading).replace("?", ""))
 
     @cached_property
     def _value(self) -> Callable[[str, str], Any]:
@@ -128,7 +129,7 @@ class Form:
             if word in _MISSING and word not in field.not_missing and text.strip() not in field.not_missing:
                 return None
             try:
-                return field.parse(text.strip().lower().replace("\u2212", "-").replace("\u2013", "-"))
+                return field.parse(re.sub("[\u2212\u2013]", "-", unicodedata.normalize("NFKC", text).strip().lower()))
             except ValueError as error:
                 raise OncoDLError(f"{field.label} {text!r} cannot be read: {error}.") from error
 

@@ -174,6 +174,12 @@ def test_ang_groups(change, groups):
     assert ang_risk_groups(facts_from(FORM.values(WHOLE | change))) == groups
 
 
+def test_words_in_another_script_are_refused_and_never_taken_as_missing():
+    assert FORM.values({"age": "\uff15\uff18", "hpv": "p16 \u2212"}) == {"age": 58, "hpv": False}
+    with pytest.raises(OncoDLError, match="cannot be read"):
+        FORM.values({"hpv": "\u9633\u6027"})
+
+
 @given(
     st.sampled_from(sorted(FORM.fields)),
     st.text(max_size=12) | st.from_regex(r"[ctnm<>]?-?\d{0,3}[.,a-c+-]?\d?", fullmatch=True),

@@ -19,7 +19,8 @@ from OncoDLLib.tasks.result import Finding
 _AXES = np.eye(3)[::-1]
 _MOST_ZOOMS = 2
 _LEAST_SUV, _LEAST_CONTRAST = 1.5, 1.3
-_PEAK_REACH_MM, _CORRECTION_SIGMA_MM = 12, 4
+_PEAK_REACH_MM = 12
+_CORRECTION_SIGMAS_MM = (5, 3)  # of a click that adds, which must outlast tidying, and of one that removes
 _USUAL_MOST_ML = 400
 
 
@@ -85,9 +86,9 @@ def _look(pet: Volume, request: LesionRequest, network: Segmenter, centre_mm: np
 
 def _obeying(probability: np.ndarray, inside: np.ndarray, outside: np.ndarray, grid: Grid) -> np.ndarray:
     """Whatever the network thinks, a click is on its own side of the contour."""
-    sigma_voxels = max(_CORRECTION_SIGMA_MM / grid.pixel_mm[0], 1)
-    added = torch.maximum(bumps(inside[:1], 1), bumps(inside[1:], sigma_voxels)).numpy()
-    return np.minimum(np.maximum(probability, added), 1 - bumps(outside, sigma_voxels).numpy())
+    adding, removing = (max(sigma_mm / grid.pixel_mm[0], 1) for sigma_mm in _CORRECTION_SIGMAS_MM)
+    added = torch.maximum(bumps(inside[:1], 1), bumps(inside[1:], adding)).numpy()
+    return np.minimum(np.maximum(probability, added), 1 - bumps(outside, removing).numpy())
 
 
 def _loosened(probability: np.ndarray, suv: np.ndarray, lesion: np.ndarray, looseness: float) -> np.ndarray:

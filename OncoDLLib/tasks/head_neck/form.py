@@ -226,7 +226,7 @@ FORM = Form(
         "gtvp_ml": Field(
             "GTVp, mL",
             _with_units(_VOLUME_HEADINGS, "", "ml", "cc", "cm3", "ccm"),
-            amount(0, 5000, r"\s*(?:ml|cc|cm3|cm³)"),
+            amount(0, 5000, r"\s*(?:ml|cc|cm3)"),
         ),
         "gtvp_mm3": Field("GTVp, mm3", _with_units(_VOLUME_HEADINGS, "mm3"), amount(0, 5000, factor=0.001)),
         "gtv_source_ml": Field("The source's GTV, mL", "", amount(0, 5000)),

@@ -40,7 +40,7 @@ def test_click_mark_find_and_predict(window, mouse, tmp_path):
     before = [result.headline.text() for result in form.results]
     assert "Probability of HPV" in before[0] and "provisional" in form.notes.text()
     workspace.select("GTVp")
-    window.panel.edit.operation.setCurrentText("Grow")
+    window.panel.edit.operation.setCurrentText("Grow by")
     click(window.panel.edit.apply_button)
     settle(workspace)
     assert float(form.fields["gtvp_ml"].text()) == pytest.approx(review.masks["GTVp"].volume_ml, abs=0.01)

@@ -1,0 +1,1 @@
+"""Lungs on CT, and their function from two breathing phases."""

@@ -1,0 +1,74 @@
+"""An inhale CT made from the real thorax by a known motion and a known gain of blood. It shares no code with the method."""
+
+from functools import cache
+
+import numpy as np
+from scipy import ndimage
+
+from OncoDLLib.core.grid import Grid
+from OncoDLLib.core.volume import Volume
+from OncoDLLib.workflow.images import open_image
+from Testing.support.data import dicom_case
+
+
+@cache
+def thorax():
+    """The real CT at half its resolution in plane, which also takes out most of its noise, and a rough mask of its lungs."""
+    ct = open_image(dicom_case("rt-pinnacle-4dlung-phase40")).volume
+    hu = ct.voxels.reshape(-1, 256, 2, 256, 2).mean((2, 4), np.float32)[:, 40:216, 24:232].clip(-1000)
+    grid = Grid.regular(hu.shape, ct.grid.to_patient([0, 80.5, 48.5]), ct.grid.mean_steps_mm * [[1], [2], [2]])
+    air, _ = ndimage.label(hu < -500)
+    sizes = np.bincount(air.ravel())
+    sizes[[0, *np.unique(air[:, [0, -1]]), *np.unique(air[:, :, [0, -1]])]] = 0
+    return Volume(hu, grid, "CT"), ndimage.binary_closing((sizes > 0.2 * sizes.max())[air], iterations=2)
+
+
+class Breath:
+    """Positions are (3, ...) indices of the grid, whose k runs up the body and j to the back."""
+
+    def __init__(self, seed, *, depth_mm=None, blood_share=0.05, uniform=False, noise_hu=15):
+        self._random = random = np.random.default_rng(seed)
+        ct, self.lungs = thorax()
+        self._mm = ct.grid.spacing_mm.reshape(3, 1, 1, 1).astype(np.float32)
+        within = np.argwhere(self.lungs)
+        self._low, self._size = (one.reshape(3, 1, 1, 1).astype(np.float32) for one in (within.min(0), np.ptp(within, axis=0)))
+        self._depth_mm = random.uniform(12, 22) if depth_mm is None else depth_mm
+        self._lean, self._waves = random.uniform(-0.4, 0.4), [self._wave(90, 200) for _ in range(9)]
+        at = np.indices(ct.grid.shape, np.float32)
+        pattern = np.ones(ct.grid.shape) if uniform else self._perfusion(at, within)
+        density = 1 + ct.voxels / 1000
+        self.perfusion = pattern * blood_share * density[self.lungs].mean() / pattern[self.lungs].mean()
+
+        source = self.exhale_position(at)
+        slopes = np.array([np.gradient(one) for one in source]).transpose(2, 3, 4, 0, 1)
+        self.shrinkage = np.linalg.det(slopes)
+        in_lung = ndimage.gaussian_filter(self.lungs.astype(np.float32), 0.5)
+        moved = ndimage.map_coordinates(density + in_lung * self.perfusion, source, order=3, mode="nearest")
+        moved *= 1 + ndimage.map_coordinates(in_lung, source, order=1) * (self.shrinkage - 1)
+        self.inhale, self.exhale = (
+            Volume(np.rint(1000 * (one - 1) + random.normal(0, noise_hu, one.shape)).astype(np.int16), ct.grid, "CT")
+            for one in (moved, density)
+        )
+
+    def exhale_position(self, inhale_at):
+        """The diaphragm descends most at the back, and the ribs rise to the front and the sides."""
+        up, back, left = (inhale_at - self._low) / self._size
+        descent = np.clip(1 - up, 0, 1.15) ** 1.4 * (0.6 + 0.4 * back.clip(0, 1)) * (1 + self._lean * (left - 0.5))
+        shift = np.array([descent, 0.2 * (1 - back), -0.12 * (left - 0.5)])
+        for number, wave in enumerate(self._waves):
+            shift[number % 3] += 0.03 * wave(inhale_at)
+        return inhale_at + self._depth_mm * shift / self._mm
+
+    def _wave(self, shortest_mm, longest_mm):
+        direction, phase = self._random.normal(size=3), self._random.uniform(0, 7)
+        turns = direction / np.linalg.norm(direction) * 2 * np.pi / self._random.uniform(shortest_mm, longest_mm)
+        return lambda at: np.sin(np.tensordot(turns.astype(np.float32), at * self._mm, 1) + phase)
+
+    def _perfusion(self, at, within):
+        """More at the back, patchy, and with two or three defects."""
+        pattern = (0.6 + 0.8 * ((at - self._low) / self._size)[1]).clip(0.3)
+        pattern *= np.exp(0.14 * sum(self._wave(70, 250)(at) for _ in range(8)))
+        for centre in self._random.choice(within, self._random.integers(2, 4)):
+            from_it_mm = np.linalg.norm((at - centre.reshape(3, 1, 1, 1)) * self._mm, axis=0)
+            pattern *= 1 - 0.9 * np.clip((self._random.uniform(25, 50) - from_it_mm) / 8, 0, 1)
+        return pattern
