@@ -10,6 +10,7 @@ import typer
 from OncoDLLib import DISCLAIMER, __version__
 from OncoDLLib.cli import (
     cohort_commands,
+    lung_commands,
     model_commands,
     network_commands,
     patient_commands,
@@ -18,8 +19,17 @@ from OncoDLLib.cli import (
 )
 from OncoDLLib.core.errors import OncoDLError, plain_message
 
+_IN_HELP_ORDER = (
+    patient_commands,
+    lung_commands,
+    review_commands,
+    qa_commands,
+    cohort_commands,
+    network_commands,
+    model_commands,
+)
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for module in (patient_commands, review_commands, qa_commands, cohort_commands, network_commands, model_commands):
+for module in _IN_HELP_ORDER:
     app.add_typer(module.commands)
 
 

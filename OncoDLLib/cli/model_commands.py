@@ -25,13 +25,13 @@ _Tables = Annotated[
 
 @commands.command()
 def predict(
-    task: Annotated[str, typer.Argument(metavar="hpv|pfs")],
+    task: Annotated[str, typer.Argument(metavar="hpv|pfs|renal")],
     table: Annotated[Path, typer.Argument(metavar="TABLE", help="CSV or a workbook, with a row for each patient.")],
     out: Annotated[Path, typer.Option("--out", metavar="FILE.csv", help="The table to write.")],
     model: options.ModelOption = None,
     prevalence: Annotated[float | None, typer.Option(help="The local share of oropharyngeal cancers with HPV.")] = None,
 ) -> None:
-    """Give each patient's HPV probability, or risk of progression, with its interval."""
+    """Give each patient's HPV probability, risk of progression or renal mass risk, with its interval."""
     from OncoDLLib.workflow.outcomes.scoring import predict_table
 
     scored = predict_table(task, table, out, model=model, prevalence=prevalence)
@@ -131,6 +131,18 @@ def pfs(tables: _Tables, out: options.OutFolder) -> None:
     from OncoDLLib.training.head_neck import train_pfs
 
     _print_results(train_pfs(tables, out))
+
+
+@recipes.command()
+def renal(
+    table: Annotated[Path, typer.Argument(metavar="TABLE", help="With each patient's AUA class.")],
+    out: options.OutFolder,
+    test: Annotated[list[Path] | None, typer.Option(metavar="TABLE", help="Further patients to test on.")] = None,
+) -> None:
+    """The AUA risk class of a renal mass, from its size and clinical values."""
+    from OncoDLLib.training.renal import train_renal
+
+    _print_results(train_renal(table, out, test or ()))
 
 
 def _print_results(bundle: "Bundle") -> None:

@@ -14,7 +14,7 @@ CohortPath = Annotated[Path, typer.Argument(metavar="PATH", help="DICOM of any n
 OutFolder = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write into.")]
 SeriesOption = Annotated[str | None, typer.Option(help="A series' UID, number, description or modality.")]
 ModalityOption = Annotated[str | None, typer.Option(metavar="CT|MR|PT", help="What an image file shows.")]
-ProtocolOption = Annotated[str, typer.Option(help="Which structures to make: hippocampus, whole-brain or gtv.")]
+ProtocolOption = Annotated[str, typer.Option(help="Which structures to make: hippocampus, whole-brain, gtv or lungs.")]
 ModelOption = Annotated[str | None, typer.Option(help="A shipped model's name, or a bundle's folder.")]
 DeviceOption = Annotated[str, typer.Option(metavar="auto|cuda|mps|cpu", help="Where the model runs.")]
 FormatOption = Annotated[str, typer.Option("--format", metavar="rtstruct|nifti|seg.nrrd|seg", help="What to write.")]

@@ -18,6 +18,8 @@ commands = typer.Typer()
 # Each action's words, and what it does.
 _ACTIONS = {
     "contour": ("PROTOCOL", "run the model"),
+    "perfusion": ("PHASES...", "map it from a 4DCT, or from an inhale and an exhale CT"),
+    "percentile": ("NUMBER", "contour the lung whose synthetic perfusion is above it"),
     "import": ("RTSTRUCT", "take in a set's structures"),
     "accept": ("NAME...", "or, with the name all, each that can be"),
     "reject": ("NAME...", ""),
@@ -88,7 +90,7 @@ def review(
     wanted = _ACTIONS[action][0] if action else ""
     if len(given) != len(wanted.split()) and not (given and wanted.endswith("...")):
         raise OncoDLError(f"Write it as: {action} {wanted}")
-    protocol = given[0] if action == "contour" else "hippocampus"
+    protocol = given[0] if action == "contour" else "lungs" if action == "perfusion" else "hippocampus"
     image, fusion = open_for_contouring(sources := find_sources(path), protocol, series=series, modality=modality)
     with Review(image) as opened:
         if action == "history":
@@ -108,9 +110,13 @@ def review(
                 )
             proposal = run_model(image, fusion, protocol, seed, model=model, device=device)
             (take_lesions if proposal.specs[0].is_unmarked else Review.propose)(opened, proposal)
+        elif action == "perfusion":
+            from OncoDLLib.cli.perfusion import map_case
+
+            map_case(opened, list(map(Path, given)), device)
         elif action:
             _act(opened, action, *given)
-        if action in ("contour", "import"):
+        if action in ("contour", "import", "perfusion"):
             opened.enlist(sources)
         rows = (
             [name, f"{opened.masks[name].volume_ml:.2f}", opened.state_shown(name), record.grade, record.comment]
@@ -138,6 +144,8 @@ def report(
 ) -> None:
     """Write a patient's saved review as one printable page, with contour QA and the dose."""
     from OncoDLLib.dose.scorecard import Scorecard
+    from OncoDLLib.workflow import lung_function
+    from OncoDLLib.workflow.fusion import Fusion
     from OncoDLLib.workflow.images import find_sources
     from OncoDLLib.workflow.planning import open_for_contouring
     from OncoDLLib.workflow.qa.comparison import compare
@@ -161,9 +169,16 @@ def report(
         pets = [one for one in sources if one.series and one.modality == "PT" and one.series.frame_uid == frame_uid]
         scan = pets[0].load(opened.suv_values(pets[0])) if len(pets) == 1 else None
         pet = scan.volume if scan and scan.suv else None
+        lung_checks = []
+        if lung_function.kept_result(opened):
+            function, _ = lung_function.kept_function(opened)
+            lung_checks = [lung_function.dose_check(function, image, planned)] if planned else []
+            for spect in (one for one in sources if one.modality == "NM"):
+                if (alignment := opened.alignment_of(measured := spect.load())) and alignment.approved:
+                    lung_checks.append(lung_function.spect_check(function, image, Fusion(measured, alignment)))
         page = out if out.suffix.lower() in (".html", ".htm") else out / "report.html"
         print(
-            f"Wrote {write_case_report(opened, page, Checks(comparison, plan, scores, why_not, pet=pet))}",
+            f"Wrote {write_case_report(opened, page, Checks(comparison, plan, scores, why_not, pet=pet, lungs=lung_checks))}",
             *why_not,
             sep="\n",
         )
@@ -173,10 +188,10 @@ def report(
 
 def _act(review: Review, action: str, name: str, *rest: str) -> None:
     from OncoDLLib.dicom.rtstruct.reader import read_structure_set
-    from OncoDLLib.workflow import editing
+    from OncoDLLib.workflow import editing, lung_function
     from OncoDLLib.workflow.lesions import mark
     from OncoDLLib.workflow.mask_folder import read_mask_file
-    from OncoDLLib.workflow.outcomes.forms import FORMS
+    from OncoDLLib.workflow.outcomes.forms import FORMS, forms_begun
     from OncoDLLib.workflow.sign_off import sign
 
     match action:
@@ -196,22 +211,27 @@ def _act(review: Review, action: str, name: str, *rest: str) -> None:
         case "fill":
             editing.fill_between(review, name)
         case "grow" | "shrink":
-            editing.apply_margin(review, name, _millimetres(rest[0]) * (1 if action == "grow" else -1))
+            margin_mm = _number(rest[0].lower().removesuffix("mm"), "a number of millimetres")
+            editing.apply_margin(review, name, margin_mm if action == "grow" else -margin_mm)
         case "grade" | "comment":
             review.annotate(name, **{action: rest[0]})
         case "mark":
             mark(review, name, rest[0])
         case "enter":
             texts = {key.strip().lower(): text for key, _, text in (one.partition("=") for one in (name, *rest))}
-            max(FORMS.values(), key=lambda form: len(texts.keys() & set(form.shown))).enter(review, texts)
+            forms = [*forms_begun(review), *FORMS.values()]  # age and sex alone go to the one that is begun
+            max(forms, key=lambda form: len(texts.keys() & set(form.shown))).enter(review, texts)
+        case "percentile":
+            proposal = lung_function.well_perfused(*lung_function.kept_function(review), _number(name, "a percentile"))
+            lung_function.take_well_perfused(review, proposal)
         case "sign":
             sign(review, name)
         case _:
             editing.combine(review, name, action, rest[0])
 
 
-def _millimetres(text: str) -> float:
+def _number(text: str, what: str) -> float:
     try:
-        return float(text.lower().removesuffix("mm").replace(",", "."))
+        return float(text.replace(",", "."))
     except ValueError as error:
-        raise OncoDLError(f"{text!r} is not a number of millimetres.") from error
+        raise OncoDLError(f"{text!r} is not {what}.") from error

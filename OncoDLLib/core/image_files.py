@@ -35,7 +35,7 @@ def read_image_file(path: Path, modality: str = "") -> Volume:
     return Volume(np.ascontiguousarray(voxels, voxels.dtype.newbyteorder("=")), grid, modality)
 
 
-def encode_nifti(volume: Volume) -> bytes:
+def encode_nifti(volume: Volume, description: str = "") -> bytes:
     """The contents of a .nii.gz file."""
     import nibabel
 
@@ -44,6 +44,7 @@ def encode_nifti(volume: Volume) -> bytes:
     image.set_sform(affine, code="scanner")
     image.set_qform(affine, code="unknown" if volume.grid.is_tilted else "scanner")  # a qform cannot hold a shear
     image.header.set_xyzt_units("mm")
+    image.header["descrip"] = description
     return gzip.compress(image.to_bytes(), compresslevel=1, mtime=0)
 
 

@@ -1,6 +1,6 @@
 """Plots as SVG, which panels and reports both show. Slicer has no matplotlib."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 from xml.etree.ElementTree import Element
@@ -67,14 +67,29 @@ def plot(
     return drawing(parts, width, height + -(-len(named) // columns) * _KEY_ROW + 2)
 
 
+def bars(estimates: Mapping[str, Sequence[float]], unit: str, most: float, width: int = PANEL_SIZE[0]) -> Element:
+    """Each has its value, and the low and high of its interval."""
+    parts = []
+    for row, (name, found) in enumerate(estimates.items()):
+        y, (end, *whisker) = 16 + 24 * row, np.interp(found, (0, most), (86, width - 50)).round(1)
+        parts += [
+            _text(name, 80, y + 4, "end"),
+            tag("rect", x=86, y=y - 8, width=round(end - 86, 1), height=16, fill=rgb(BLUE), fill_opacity=0.6),
+            _shape(np.array(whisker), np.array([y, y]), (30, 30, 30)),
+            _text(f"{found[0]:.0f} {unit}" if found[0] >= 1 else f"<1 {unit}", whisker[1] + 5, y + 4, "start"),
+        ]
+    return drawing(parts, width, 8 + 24 * len(estimates))
+
+
 def colour_bar(colours: Sequence[Colour], low: float, high: float, unit: str, width: int = PANEL_SIZE[0]) -> Element:
-    step = (width - 90) / len(colours)
+    end = width - 16 - 6 * len(unit)
+    step = (end - 14) / len(colours)
     parts = [
         tag("rect", x=round(14 + index * step, 1), y=4, width=round(step + 0.6, 1), height=10, fill=rgb(colour))
         for index, colour in enumerate(colours)
     ]
-    parts += [_text(f"{x:g}", np.interp(x, (low, high), (14, width - 76)), 27) for x in ticks(low, high)]
-    return drawing([*parts, _text(unit, width - 70, 14, "start")], width, 32)
+    parts += [_text(f"{x:g}", np.interp(x, (low, high), (14, end)), 27) for x in ticks(low, high)]
+    return drawing([*parts, _text(unit, end + 8, 14, "start")], width, 32)
 
 
 def drawing(parts: Sequence[Element], width: int, height: int) -> Element:

@@ -23,6 +23,15 @@ def resample(volume: Volume, target: Grid, outside: float) -> np.ndarray:
     return _interpolate(source.voxels, source.grid, target, box_at((0, 0, 0), target.shape), outside)
 
 
+def resample_within(volume: Volume, region: Mask) -> Volume:
+    """On the region's grid, and 0 outside it."""
+    voxels = np.zeros(region.grid.shape, np.float32)
+    voxels[region.box][region.voxels] = ndimage.map_coordinates(
+        volume.voxels, volume.grid.to_index(region.points_mm()).T, order=1
+    )
+    return Volume(voxels, region.grid, volume.modality)
+
+
 def threshold_onto(probability: Volume, target: Grid) -> Mask:
     """The voxels of another grid at which the interpolated probability is over a half."""
     return levels_onto(probability, target, [0.5])[0]

@@ -1,9 +1,10 @@
-"""Tables as clinics keep them: CSV with any usual separator, or a workbook."""
+"""Tables as clinics keep them: CSV with any usual separator, a workbook, or JSON records."""
 
 from __future__ import annotations
 
 import csv
 import io
+import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -69,6 +70,8 @@ def _readings(path: Path) -> list[Callable[[], Iterator[list[str]]]]:
     """A workbook's sheets, or the text under each separator."""
     if path.suffix.lower() not in _WORKBOOKS:
         text = path.read_bytes().decode("utf-8-sig", "replace")
+        if path.suffix.lower() == ".json":
+            return [partial(iter, _records(path, text))]
         return [partial(_split, text, mark) for mark in _SEPARATORS]
     import python_calamine
 
@@ -78,6 +81,15 @@ def _readings(path: Path) -> list[Callable[[], Iterator[list[str]]]]:
     except python_calamine.CalamineError as error:
         raise OncoDLError(f"{path.name} is damaged, protected or not a workbook. Save it again.") from error
     return [partial(_cells, sheet) for sheet in sheets if sheet.height]
+
+
+def _records(path: Path, text: str) -> list[list[str]]:
+    try:
+        records = json.loads(text)
+        headings = list(dict.fromkeys(key for record in records for key in record))
+        return [headings, *([_as_text(record.get(key, "")) for key in headings] for record in records)]
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise OncoDLError(f"{path.name} is not a JSON list of records.") from error
 
 
 def _split(text: str, separator: str) -> Iterator[list[str]]:

@@ -16,6 +16,7 @@ from OncoDLLib.core.record import Record, problems_in
 from OncoDLLib.core.resources import RESOURCES
 
 SHIPPED_BUNDLES = RESOURCES / "Models"
+NO_WEIGHTS = "no weights"
 
 
 class FileCard(Record):
@@ -64,8 +65,8 @@ class ModelCard(Record):
     @property
     def checksum(self) -> str:
         """One SHA-256 for all the weights."""
-        files = filter(None, [*self.networks.values(), self.parameters])
-        return hashlib.sha256("".join(sorted(one.sha256 for one in files)).encode()).hexdigest()
+        sums = sorted(one.sha256 for one in filter(None, [*self.networks.values(), self.parameters]))
+        return hashlib.sha256("".join(sums).encode()).hexdigest() if sums else NO_WEIGHTS
 
 
 @dataclass(frozen=True)

@@ -41,9 +41,7 @@ def one_of(meanings: Mapping[Any, str], ignoring: str = "(?!)") -> Callable[[str
     values = {spelling: value for value, spellings in meanings.items() for spelling in spellings.split()}
 
     def parse(text: str) -> Any:
-        word = re.sub(
-            r"[^\w+-]|_|(?<=[a-z])-(?=[a-z])", "", re.sub(ignoring, "", re.sub(r"(?<=\d)[.,]0+$", "", text))
-        )
+        word = re.sub(r"[^\w+-]|_|(?<=[a-z])-(?=[a-z])", "", re.sub(ignoring, "", re.sub(r"(?<=\d)[.,]0+$", "", text)))
         if word not in values:
             raise ValueError(f"it should be like {', '.join(spellings.split()[0] for spellings in meanings.values())}")
         return values[word]
@@ -60,7 +58,28 @@ def amount(low: float, high: float, unit: str = "(?!)", factor: float = 1) -> Ca
     return parse
 
 
+def with_units(headings: str, *units: str) -> str:
+    return " ".join(heading + unit for heading in headings.split() for unit in units)
+
+
 YES_OR_NO = {True: "yes y 1 true + x ja oui", False: "no n 0 false - none nein non"}
+AGE = Field(
+    "Age",
+    with_units("age ageatdiagnosis ageatrt ageatsurgery ageatnephrectomy", "", "years", "yrs", "y", "yr"),
+    amount(0, 120, r"\s*(?:y|yrs?|years?)"),
+)
+SEX = Field(
+    "Sex",
+    "gender sexmf",
+    one_of(
+        {
+            True: "male m man",
+            False: "female f woman w",
+            None: "other o u transgendermaletofemale transgenderfemaletomale",
+        }
+    ),
+    ("Male", "Female"),
+)
 
 
 @dataclass(frozen=True)
@@ -80,6 +99,11 @@ class Form:
         """Without those that are missing. Raises OncoDLError for one that cannot be read."""
         found = ((name, self._value(name, text)) for name, text in texts.items() if text)
         return self.simplify({name: value for name, value in found if value is not None})
+
+    def values_in(self, row: Row) -> dict[str, Any]:
+        if row.problem:
+            raise OncoDLError(row.problem)
+        return self.values(row.texts)
 
     def as_shown(self, texts: Mapping[str, str], shown: Sequence[str]) -> dict[str, str]:
         """A table's row in the fields of a panel, each spelt as the panel's choice for it where it has one."""

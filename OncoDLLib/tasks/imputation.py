@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -20,6 +21,17 @@ _SMOOTHING, _ROUNDS = 0.3, 150
 class Evidence:
     fits: Mapping[str, tuple[float, ...]]  # by variable: how well each level fits what was reported
     exact: Mapping[str, float | None]  # for variables whose levels are ranges of a number
+
+    @cached_property
+    def unknown(self) -> list[str]:
+        """The variables of which nothing is known."""
+        return [name for name, fits in self.fits.items() if all(fits)]
+
+
+@cache
+def level_fits(count: int, low: int | None, high: int | None = None) -> tuple[float, ...]:
+    """For a variable that is at one level, in a range of them, or with None unknown."""
+    return tuple(float(low is None or low <= level <= (high or low)) for level in range(count))
 
 
 @dataclass(frozen=True)

@@ -57,9 +57,7 @@ def read_cohort(paths: Sequence[Path], say: Callable[[str], None], *, blind_to_h
     members, problems = [], []
     for row in rows:
         try:
-            if row.problem:
-                raise OncoDLError(row.problem)
-            values, cohort = _WITH_OUTCOMES.values(row.texts), row.texts.get("cohort", "")
+            values, cohort = _WITH_OUTCOMES.values_in(row), row.texts.get("cohort", "")
             only_tests = values.get("split") in ("test", "testing") or (has_radcure and cohort != "RADCURE")
             facts = facts_from(values, blind_to_hpv=blind_to_hpv)
             members.append(Member(values, facts, cohort, row.texts.get("centre", ""), only_tests))

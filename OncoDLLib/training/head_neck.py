@@ -1,6 +1,5 @@
 """Fitting the HPV and PFS models on tables, and testing them on every other patient."""
 
-import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,23 +7,32 @@ from typing import Any
 import numpy as np
 
 from OncoDLLib.core.errors import OncoDLError
-from OncoDLLib.core.files import refuse_to_overwrite, write_new_files
+from OncoDLLib.core.files import refuse_to_overwrite
 from OncoDLLib.core.statistics import kaplan_meier
-from OncoDLLib.models.bundle import Bundle, FileCard, Measurement, ModelCard
+from OncoDLLib.models.bundle import Bundle, Measurement
 from OncoDLLib.tasks.head_neck.evidence import SITES, USUAL_NUMBERS
 from OncoDLLib.tasks.head_neck.form import OROPHARYNX
 from OncoDLLib.tasks.head_neck.hpv import HpvModel
-from OncoDLLib.tasks.head_neck.linear_model import COMPLETIONS, RESAMPLES, LinearModel
+from OncoDLLib.tasks.head_neck.model import HeadNeckModel
 from OncoDLLib.tasks.head_neck.survival import RISK_YEARS, PfsModel, RiskGroup
-from OncoDLLib.tasks.head_neck.terms import Term, hpv_terms, pfs_terms
-from OncoDLLib.tasks.imputation import Completions, Imputer
+from OncoDLLib.tasks.head_neck.terms import hpv_terms, pfs_terms
+from OncoDLLib.tasks.imputation import Completions
+from OncoDLLib.tasks.linear_model import RESAMPLES, Term
 from OncoDLLib.training.clinical_cohort import DAYS_A_YEAR, Member, held_out_groups, read_cohort
 from OncoDLLib.training.head_neck_cards import card_texts
 from OncoDLLib.training.regression import Weightings, fit_cox, fit_discrete_time, fit_logistic
-from OncoDLLib.training.validation import Validation, validation_plots
+from OncoDLLib.training.table_models import (
+    CROSS_VALIDATED,
+    kept,
+    known_numbers,
+    measurable,
+    prepared,
+    require_enough,
+    save_table_model,
+)
+from OncoDLLib.training.validation import Validation
 
-_CROSS_VALIDATED = "Training patients, cross-validated"
-_LEAST_OF_EACH_OUTCOME, _LEAST_AT_A_SITE, _PATIENTS_A_KIND = 40, 10, 110
+_LEAST_AT_A_SITE = 10
 _HPV_RIDGE, _PFS_RIDGE = 3, 10
 _EDGES_YEARS = np.r_[np.arange(0, 2, 0.25), np.arange(2, 5, 0.5), np.arange(5, 11)]
 _EARLY_YEARS, _LEAST_SHARE_FOLLOWED = 2, 0.1
@@ -40,7 +48,7 @@ def train_hpv(tables: Sequence[Path], out: Path, say: Callable[[str], None] = pr
     ]
     fitted_on = [one for one in members if not one.only_tests]
     is_positive = np.array([one.facts.hpv for one in fitted_on], bool)
-    _require_enough(is_positive, "oropharyngeal patients who are HPV-positive, and as many who are negative")
+    require_enough(is_positive, "oropharyngeal patients who are HPV-positive, and as many who are negative")
     shared, design = _prepared(fitted_on, hpv_terms)
     shared["sites"] = SITES[:2]
     weightings = Weightings.of(is_positive, RESAMPLES)
@@ -48,11 +56,11 @@ def train_hpv(tables: Sequence[Path], out: Path, say: Callable[[str], None] = pr
     model = HpvModel(
         **shared,
         prevalence=round(is_positive.mean(), 4),
-        coefficients=_kept(slopes, weightings),
-        intercepts=_kept(intercepts, weightings),
+        coefficients=kept(slopes, weightings),
+        intercepts=kept(intercepts, weightings),
     )
     groups = {
-        _CROSS_VALIDATED: Validation(1 / (1 + np.exp(-weightings.held_out(design @ slopes + intercepts))), is_positive)
+        CROSS_VALIDATED: Validation(1 / (1 + np.exp(-weightings.held_out(design @ slopes + intercepts))), is_positive)
     }
     for name, group in _in_range(model, members):
         groups[name] = Validation(
@@ -71,7 +79,7 @@ def train_pfs(tables: Sequence[Path], out: Path, say: Callable[[str], None] = pr
     ]
     fitted_on = [one for one in members if not one.only_tests]
     days, has_event = _outcomes(fitted_on)
-    _require_enough(has_event, "patients with pfs_days and a pfs_event, and as many with none")
+    require_enough(has_event, "patients with pfs_days and a pfs_event, and as many with none")
     edges_years = _EDGES_YEARS[: np.searchsorted(_EDGES_YEARS, _supported_years(days), "right")]
     if edges_years[-1] < 1:
         raise OncoDLError("Under a tenth of the patients were followed for a year. Is the time in days?")
@@ -93,14 +101,14 @@ def train_pfs(tables: Sequence[Path], out: Path, say: Callable[[str], None] = pr
     risks, tested = held_out[better].predicted, [one.facts.hpv for one in fitted_on if one.facts.site == OROPHARYNX]
     model = PfsModel(
         **shared,
-        **{name: _kept(one, weightings) for name, one in zip(("early", "later", "hazards"), fits[better], strict=True)},
+        **{name: kept(one, weightings) for name, one in zip(("early", "later", "hazards"), fits[better], strict=True)},
         edges_years=edges_years.tolist(),
         early_intervals=early,
         hpv_prevalence=round((tested.count(True) + 1) / (len(tested) - tested.count(None) + 2), 4),
         risk_percentiles=np.percentile(risks, np.arange(101)).round(4).tolist(),
         risk_groups=list(_risk_groups(risks, days, has_event, edges_years[-1])),
     )
-    groups = {_CROSS_VALIDATED: held_out[better]}
+    groups = {CROSS_VALIDATED: held_out[better]}
     for name, group in _in_range(model, members):
         predicted = 1 - model.survival([one.facts for one in group], [risk_years])[:, 0, 0]
         groups[name] = Validation(predicted, *_outcomes(group)[::-1], risk_years * DAYS_A_YEAR)
@@ -108,49 +116,24 @@ def train_pfs(tables: Sequence[Path], out: Path, say: Callable[[str], None] = pr
         f"The {better} model is kept: C {held_out[better].discrimination:.3f}, against the {worse} model's "
         f"{held_out[worse].discrimination:.3f}"
     )
-    return _save("pfs", model, fitted_on, groups, [Measurement(data=_CROSS_VALIDATED, result=choice)], out)
-
-
-def _require_enough(happened: np.ndarray, who: str) -> None:
-    if min(happened.sum(), (~happened).sum()) < _LEAST_OF_EACH_OUTCOME:
-        raise OncoDLError(
-            f"A fit needs {_LEAST_OF_EACH_OUTCOME} {who}. There are {happened.sum()} and {(~happened).sum()}."
-        )
+    return _save("pfs", model, fitted_on, groups, [Measurement(data=CROSS_VALIDATED, result=choice)], out)
 
 
 def _prepared(
     members: Sequence[Member], terms_of: Callable[[Completions], Iterator[Term]]
 ) -> tuple[dict[str, Any], np.ndarray]:
-    """A LinearModel's fields, and the centred terms, each averaged over what is missing."""
     evidence = [one.facts.evidence for one in members]
-    imputer = Imputer.fit(evidence, max(len(members) // _PATIENTS_A_KIND, 2), USUAL_NUMBERS)
-    columns = {
-        name: values.mean(1, dtype=float) for name, _, values in terms_of(imputer.complete(evidence, COMPLETIONS))
-    }
-    means = {name: round(float(column.mean()), 4) for name, column in columns.items()}
-    ages, volumes_ml = (
-        [value for one in evidence if (value := one.exact[name]) is not None] for name in ("age", "volume")
+    shared, design = prepared(evidence, terms_of, USUAL_NUMBERS)
+    at_each_site = sum(
+        (np.array(one.facts.evidence.fits["site"]) for one in members if one.facts.site), np.zeros(len(SITES))
     )
-    at_each_site = np.sum([one.facts.evidence.fits["site"] for one in members if one.facts.site], axis=0) * np.ones(
-        len(SITES)
-    )
-    shared = {
-        "imputer": imputer,
-        "term_means": means,
-        # Public tables record any age over 89 as 90.
-        "age_range": (max(np.floor(min(ages, default=0)) - 5, 18), np.ceil(max(ages, default=115)) + 5),
-        "most_volume_ml": float(np.ceil(1.1 * max(volumes_ml, default=5000))),
+    return shared | {
+        "most_volume_ml": float(np.ceil(1.1 * max(known_numbers(evidence, "volume"), default=5000))),
         "sites": tuple(name for name, count in zip(SITES, at_each_site, strict=True) if count >= _LEAST_AT_A_SITE),
-    }
-    return shared, np.column_stack([columns[name] - mean for name, mean in means.items()])
+    }, design
 
 
-def _kept(fits: np.ndarray, weightings: Weightings) -> Any:
-    """The whole cohort's fit and the resamples', without the folds'."""
-    return np.concatenate([fits.T[:1], fits.T[weightings.resamples]]).round(4).tolist()
-
-
-def _in_range(model: LinearModel, members: Sequence[Member]) -> Iterator[tuple[str, list[Member]]]:
+def _in_range(model: HeadNeckModel, members: Sequence[Member]) -> Iterator[tuple[str, list[Member]]]:
     for name, group in held_out_groups(members).items():
         if inside := [one for one in group if not model.why_outside(one.facts)]:
             yield name, inside
@@ -177,22 +160,11 @@ def _risk_groups(risks: np.ndarray, days: np.ndarray, has_event: np.ndarray, mos
 
 def _save(
     task: str,
-    model: LinearModel,
+    model: HeadNeckModel,
     fitted_on: Sequence[Member],
     groups: Mapping[str, Validation],
     also: list[Measurement],
     out: Path,
 ) -> Bundle:
-    groups = {name: group for name, group in groups.items() if group.is_measurable}
-    parameters, figures = model.model_dump_json().encode(), validation_plots(groups)
-    card = ModelCard(
-        format_version=1,
-        task=task,
-        **card_texts(task, fitted_on, groups),
-        results=(*(Measurement(data=name, result=str(group)) for name, group in groups.items()), *also),
-        parameters=FileCard(file="parameters.json", sha256=hashlib.sha256(parameters).hexdigest()),
-        figures=tuple(figures),
-    )
-    files = {"parameters.json": parameters, **figures, "card.json": card.to_bytes()}
-    write_new_files({out / name: contents for name, contents in files.items()})
-    return Bundle.open(out.resolve())
+    groups = measurable(groups)
+    return save_table_model(out, model, groups, also, task=task, **card_texts(task, fitted_on, groups))

@@ -19,9 +19,9 @@ class Weightings:
     resamples: slice
 
     @classmethod
-    def of(cls, is_positive: np.ndarray, resamples: int, folds: int = 10) -> "Weightings":
-        random, count = np.random.default_rng(0), len(is_positive)
-        fold_of = np.argsort(np.lexsort((random.random(count), is_positive))) % folds  # stratified
+    def of(cls, strata: np.ndarray, resamples: int, folds: int = 10) -> "Weightings":
+        random, count = np.random.default_rng(0), len(strata)
+        fold_of = np.argsort(np.lexsort((random.random(count), strata))) % folds
         resampled = random.multinomial(count, np.full(count, 1 / count), resamples).T
         weights = np.column_stack([np.ones(count), fold_of[:, None] != np.arange(folds), resampled])
         return cls(weights, slice(1, folds + 1), slice(folds + 1, None))

@@ -64,6 +64,11 @@ class StructureRecord(Record):
         return self.spec.name
 
     @property
+    def is_untouched(self) -> bool:
+        """Nobody has imported, edited, graded or decided on it."""
+        return self.state == "proposed" and not (self.spec.origin or self.grade or self.comment)
+
+    @property
     def is_edited(self) -> bool:
         return self.mask != self.first_mask
 

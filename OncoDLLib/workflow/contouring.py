@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from OncoDLLib.core.errors import OncoDLError
-from OncoDLLib.core.mask import Mask
 from OncoDLLib.core.progress import Progress, no_progress
 from OncoDLLib.core.volume import Volume
 from OncoDLLib.models.bundle import Bundle
@@ -11,9 +10,9 @@ from OncoDLLib.models.device import run_with_cpu_fallback
 from OncoDLLib.tasks.brain.hippocampus import contour_hippocampi
 from OncoDLLib.tasks.brain.whole_brain import contour_whole_brain
 from OncoDLLib.tasks.gtv.request import Method
-from OncoDLLib.tasks.result import Finding
+from OncoDLLib.tasks.lung.anatomy import Thorax
 from OncoDLLib.workflow.lesion_contouring import propose_lesions
-from OncoDLLib.workflow.protocol import ModelUse, Proposal, Protocol
+from OncoDLLib.workflow.protocol import Proposal, Protocol
 from OncoDLLib.workflow.settings import Settings
 
 _TASKS = {"hippocampus": contour_hippocampi, "whole-brain": contour_whole_brain}
@@ -45,20 +44,7 @@ def contour(
             raise OncoDLError(
                 f"{card.title} takes {' or '.join(card.inputs)}, not {seen.modality or 'an unknown modality'}."
             )
+    if plan.task == "lungs":
+        return plan.proposal(Thorax.of(planning).findings(planning.grid), planning.grid, card, "cpu")
     found, used = run_with_cpu_fallback(lambda on: _TASKS[plan.task](image, planning, bundle, on, progress), device)
-    offered = {name: one for name, one in found.items() if name not in card.draw_by_hand}
-    masks: dict[str, Mask] = {}
-    models: dict[str, ModelUse] = {}
-    for spec in plan.structures:
-        own = offered.get(spec.name) or Finding.certain(Mask.empty(planning.grid))
-        masks[spec.name] = spec.recipe.apply(masks) if spec.recipe else own.mask
-        inherited = (flag for source in spec.sources if source in models for flag in models[source].flags)
-        if not masks[spec.name].is_empty:
-            models[spec.name] = ModelUse(
-                title=card.title,
-                checksum=card.checksum,
-                main_limit=card.structure_limits.get(spec.name, card.main_limit),
-                device=str(used),
-                flags=tuple(dict.fromkeys([*own.flags, *inherited])),
-            )
-    return Proposal(plan.structures, masks, models, {name: one.doubt for name, one in offered.items()})
+    return plan.proposal(found, planning.grid, card, str(used))

@@ -8,6 +8,7 @@ from OncoDLLib.contours.margins import with_margin
 from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.mask import Mask
 from OncoDLLib.workflow.review import Review
+from OncoDLLib.workflow.synthetic import refuse_unlabelled
 
 MOST_MARGIN_MM = 50
 COMBINATIONS: dict[str, Callable[[Mask, Mask], Mask]] = {
@@ -25,6 +26,7 @@ def apply_margin(review: Review, name: str, margin_mm: float) -> None:
 
 
 def combine(review: Review, name: str, operation: str, other: str) -> None:
+    refuse_unlabelled(name, made_from=other)
     review.edit(name, COMBINATIONS[operation](review.mask(name), review.mask(other)))
 
 

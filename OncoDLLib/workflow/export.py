@@ -27,6 +27,7 @@ from OncoDLLib.dicom.series import Series
 from OncoDLLib.workflow.fusion import Fusion
 from OncoDLLib.workflow.images import Image
 from OncoDLLib.workflow.mask_formats import encode_dicom_seg, encode_seg_nrrd
+from OncoDLLib.workflow.synthetic import refuse_unless_allowed
 
 REVIEWED_LABEL = "OncoDL reviewed"
 FORMATS = {"rtstruct": "RTSTRUCT", "nifti": "NIfTI masks", "seg.nrrd": "Slicer segmentation", "seg": "DICOM SEG"}
@@ -68,6 +69,8 @@ def export_structures(
     options = options or ExportOptions()
     for problem in swapped_sides({structure.name: structure.mask for structure in structures}):
         raise OncoDLError(f"{problem} Nothing was exported.")
+    if options.format_for(image) in ("rtstruct", "seg"):
+        refuse_unless_allowed(structure.name for structure in structures)
     series, label = image.source.series, REVIEWED_LABEL if reviewed else UNREVIEWED_LABEL
     if options.add_to and (series is None or options.file_format != "rtstruct"):
         raise OncoDLError("Structures can be added to a structure set only as RTSTRUCT, on its DICOM series.")

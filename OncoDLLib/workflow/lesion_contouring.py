@@ -7,7 +7,7 @@ from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.grid import Grid
 from OncoDLLib.core.progress import Progress, no_progress
 from OncoDLLib.core.volume import Volume
-from OncoDLLib.models.bundle import Bundle
+from OncoDLLib.models.bundle import NO_WEIGHTS, Bundle
 from OncoDLLib.models.device import Device, run_with_cpu_fallback
 from OncoDLLib.models.inference import Segmenter, ready_segmenter
 from OncoDLLib.tasks.gtv.detection import find_lesions
@@ -74,12 +74,9 @@ def _network(bundle: Bundle, method: Method, device: Device) -> Segmenter | None
 def _proposal(
     specs: Sequence[StructureSpec], found: Sequence[Finding], bundle: Bundle, method: Method, device: Device
 ) -> Proposal:
-    card = bundle.card
-    use = ModelUse(title=card.title, checksum=card.checksum, main_limit=card.main_limit, device=str(device))
+    use = ModelUse.of(bundle.card, str(device))
     if method != Method():
-        use = ModelUse(
-            title=f"A threshold at {method}", checksum="no weights", main_limit=_THRESHOLD_LIMIT, device="cpu"
-        )
+        use = ModelUse(title=f"A threshold at {method}", checksum=NO_WEIGHTS, main_limit=_THRESHOLD_LIMIT, device="cpu")
     named = {spec.name: one for spec, one in zip(specs, found, strict=True)}
     return Proposal(
         tuple(specs),

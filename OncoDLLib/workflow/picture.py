@@ -1,7 +1,7 @@
 """A picture of structures on the image, made without a display."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import PIL.Image
@@ -9,11 +9,11 @@ import PIL.ImageDraw
 from scipy import ndimage
 
 from OncoDLLib.core.grid import Grid
-from OncoDLLib.core.mask import enclosing_box
+from OncoDLLib.core.mask import Mask, enclosing_box
 from OncoDLLib.core.resample import resample
 from OncoDLLib.core.structure import Structure
 from OncoDLLib.core.volume import Volume
-from OncoDLLib.core.windows import CT_WINDOWS, Window, windows_for
+from OncoDLLib.core.windows import CT_WINDOWS, Window, colour_scale, windows_for
 
 _PANE_PX, _PIXEL_MM, _FOOTER_PX, _FONT_PX = 420, 0.35, 58, 15
 _SMALL_ML = 200
@@ -73,6 +73,31 @@ def fusion_png(image: Volume, overlay: Volume) -> bytes:
     return _png(page)
 
 
+def side_by_side_png(image: Volume, maps: Mapping[str, Volume], region: Mask) -> bytes:
+    """A column for each map over the CT: a coronal slice above an axial one. Red is its 99th percentile there."""
+    points_mm = region.points_mm()[::50]
+    middle_mm, colours = (points_mm.min(0) + points_mm.max(0)) / 2, np.array(colour_scale("any"))
+    axial, coronal, _ = _planes(middle_mm, region.centroid_mm, 1.1 * np.ptp(points_mm, axis=0).max() / _PANE_PX)
+    highest = [
+        np.percentile(ndimage.map_coordinates(one.voxels, one.grid.to_index(points_mm).T, order=0), 99)
+        for one in maps.values()
+    ]
+
+    def washed(plane: Grid) -> Iterator[np.ndarray]:
+        grey = _grey(image, plane, CT_WINDOWS["Lung"])
+        for one, top in zip(maps.values(), highest, strict=True):
+            share = (resample(one, plane, 0)[0] / max(top, 1e-9)).clip(0, 1)
+            wash = 0.3 * grey + 0.7 * colours[(255 * share).astype(int)]
+            yield np.where(share[..., None] > 0.05, wash, grey).astype(np.uint8)
+
+    page = _page([list(washed(plane)) for plane in (coronal, axial)], ["RL"] * 2 * len(maps))
+    for column, title in enumerate(maps):
+        PIL.ImageDraw.Draw(page).text(
+            ((column + 0.5) * _PANE_PX, 2 * _PANE_PX + 28), title, "white", anchor="mm", font_size=28
+        )
+    return _png(page)
+
+
 def _planes(middle_mm: np.ndarray, through_mm: np.ndarray, pixel_mm: float) -> Iterator[Grid]:
     for right, down, _ in _PLANES:
         normal = np.cross(right, down)
@@ -84,7 +109,7 @@ def _page(rows: list[list[np.ndarray]], edge_letters: Sequence[str] = _EDGE_LETT
     page = PIL.Image.fromarray(np.pad(np.vstack([np.hstack(row) for row in rows]), ((0, _FOOTER_PX), (0, 0), (0, 0))))
     draw = PIL.ImageDraw.Draw(page)
     for index, letters in enumerate(edge_letters):
-        row, column = divmod(index, len(_PLANES))
+        row, column = divmod(index, len(rows[0]))
         for letter, x in zip(letters, (12, _PANE_PX - 12), strict=True):
             draw.text(
                 (column * _PANE_PX + x, (row + 0.5) * _PANE_PX), letter, "yellow", anchor="mm", font_size=_FONT_PX

@@ -25,7 +25,10 @@ def open_for_contouring(
 
     A protocol on PET always takes the PET: for the CT if there is one, else for itself.
     """
-    kind = Protocol.named(protocol).overlay
+    if not (kind := Protocol.named(protocol).overlay):
+        if contour_on or registration:
+            raise OncoDLError(f"The protocol {protocol} looks at the CT alone.")
+        return pick_source(sources, series=series, modality=modality or "CT").load(), None
     if sources[0].key in FILE_MODALITIES:
         return _open_files(sources, kind, modality, contour_on)
     cts, overlays = ([one for one in sources if one.series and one.modality == wanted] for wanted in ("CT", kind))
@@ -48,6 +51,11 @@ def open_for_contouring(
 
     overlay = pick_source(sources, series=contour_on or kind, option="--contour-on")
     target = pick_source([one for one in sources if one is not overlay] or sources, series=series, modality=modality)
+    alignment = reviewed_alignment(overlay, target, registration)
+    return target.load(), Fusion(overlay.load(suv_values), alignment)
+
+
+def reviewed_alignment(overlay: Source, target: Source, registration: Path | None) -> Alignment:
     alignment = alignment_from_file(registration, overlay, target) if registration else known_alignment(overlay, target)
     if not (alignment and alignment.approved):
         found = (
@@ -56,7 +64,7 @@ def open_for_contouring(
         raise OncoDLError(
             f"{overlay.summary} {found}. Run oncodl register, look at its picture, then add --registration FILE."
         )
-    return target.load(), Fusion(overlay.load(suv_values), alignment)
+    return alignment
 
 
 def _open_files(

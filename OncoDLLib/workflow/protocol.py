@@ -13,10 +13,13 @@ from typing import TYPE_CHECKING
 from OncoDLLib.contours.margins import with_margin
 from OncoDLLib.contours.metrics import touches
 from OncoDLLib.core.errors import OncoDLError
+from OncoDLLib.core.grid import Grid
 from OncoDLLib.core.mask import Mask
 from OncoDLLib.core.record import Record
 from OncoDLLib.core.resources import RESOURCES
 from OncoDLLib.core.structure import DEFAULT_COLOUR, Algorithm, Colour, Structure
+from OncoDLLib.models.bundle import ModelCard
+from OncoDLLib.tasks.result import Finding, Findings
 
 if TYPE_CHECKING:
     from OncoDLLib.workflow.fusion import Fusion
@@ -56,6 +59,13 @@ class ModelUse(Record):
     flags: tuple[str, ...] = ()
     series_uids: tuple[str, ...] = ()  # what it looked at
     drawn_on: str = ""  # the other image, and its registration, if the model did not see this one
+
+    @classmethod
+    def of(cls, card: ModelCard, device: str, flags: Iterable[str] = (), structure: str = "") -> ModelUse:
+        limit = card.structure_limits.get(structure, card.main_limit)
+        return cls(
+            title=card.title, checksum=card.checksum, main_limit=limit, device=device, flags=tuple(dict.fromkeys(flags))
+        )
 
 
 class StructureSpec(Record):
@@ -136,6 +146,18 @@ class Protocol(Record):
         included = cls.named(own.includes).structures if own.includes else ()
         return own.model_copy(update={"structures": included + own.structures})
 
+    def proposal(self, found: Findings, grid: Grid, card: ModelCard, device: str) -> Proposal:
+        offered = {name: one for name, one in found.items() if name not in card.draw_by_hand}
+        masks: dict[str, Mask] = {}
+        models: dict[str, ModelUse] = {}
+        for spec in self.structures:
+            own = offered.get(spec.name) or Finding.certain(Mask.empty(grid))
+            masks[spec.name] = spec.recipe.apply(masks) if spec.recipe else own.mask
+            inherited = (flag for source in spec.sources if source in models for flag in models[source].flags)
+            if not masks[spec.name].is_empty:
+                models[spec.name] = ModelUse.of(card, device, [*own.flags, *inherited], spec.name)
+        return Proposal(self.structures, masks, models, {name: one.doubt for name, one in offered.items()})
+
     @staticmethod
     def names() -> list[str]:
         return sorted(path.stem for path in _PROTOCOLS.glob("*.toml"))
@@ -168,6 +190,11 @@ class Proposal:
         """With the first structure's limit, and the flags of them all."""
         flags = dict.fromkeys(flag for model in self.models.values() for flag in model.flags)
         return next(iter(self.models.values())).model_copy(update={"flags": tuple(flags)})
+
+    def __add__(self, other: Proposal) -> Proposal:
+        return Proposal(
+            self.specs + other.specs, self.masks | other.masks, self.models | other.models, self.doubts | other.doubts
+        )
 
     def made_from(self, image: Image, fusion: Fusion | None) -> Proposal:
         seen = (image, fusion.overlay) if fusion else (image,)

@@ -42,6 +42,7 @@ from OncoDLLib.workflow.images import Image, Source
 from OncoDLLib.workflow.protocol import Proposal, Protocol, StructureSpec
 from OncoDLLib.workflow.snapshot import Snapshot
 from OncoDLLib.workflow.states import Records, conflict, reopen, set_state, why_not_acceptable, with_dependants
+from OncoDLLib.workflow.synthetic import refuse_unlabelled
 
 _LONGEST_PAUSE_S = 120
 _LONGEST_NAME = 64
@@ -123,7 +124,7 @@ class Review:
         unmarked = (record.spec for record in self.records.values() if record.spec.is_unmarked)
         names = (spec.name for spec in Protocol.named(protocol).structures or unmarked)
         found = (self.records[name] for name in names if name in self.records)
-        return [one.name for one in found if one.state != "proposed" or one.spec.origin or one.grade or one.comment]
+        return [one.name for one in found if not one.is_untouched]
 
     def mask(self, name: str) -> Mask:
         return self.masks[self._record(name).name]
@@ -268,6 +269,7 @@ class Review:
     def rename(self, name: str, new_name: str) -> str:
         """It must be accepted again: a name says what a contour is, and on which side."""
         new_name = self._free(new_name, but=self._record(name).name)
+        refuse_unlabelled(new_name, made_from=name)
         records = {
             new_name if old == name else old: record.model_copy(update={"spec": record.spec.renaming(name, new_name)})
             for old, record in self.records.items()

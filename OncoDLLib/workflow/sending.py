@@ -16,6 +16,7 @@ from OncoDLLib.dicom.rtstruct.reader import read_structure_set
 from OncoDLLib.dicom.scan import DAMAGED, scan_files
 from OncoDLLib.workflow.export import Receipt
 from OncoDLLib.workflow.settings import Settings
+from OncoDLLib.workflow.synthetic import refuse_unless_allowed
 
 STALE_SUFFIX = ".stale"
 # A receiver needs what an object refers to before the object itself. Images come first of all.
@@ -39,7 +40,7 @@ def send_files(
     for path in contents.passed_over.get(DAMAGED, []):
         raise OncoDLError(f"{path} is {DAMAGED}, so nothing was sent.")
     for found in contents.structure_sets:
-        read_structure_set(found.path)  # refuses one that is cut short
+        refuse_unless_allowed(roi.name for roi in read_structure_set(found.path).rois)  # reading refuses one cut short
     headers = [header for header in map(read_header, paths) if header and code(header, "Modality")]
     if not headers:
         raise OncoDLError("There is no DICOM file to send.")

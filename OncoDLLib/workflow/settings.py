@@ -18,6 +18,7 @@ SETTINGS_NAME = "settings.toml"
 class Settings(Record):
     ae_title: AeTitle = "ONCODL"
     keyholes: bool = False
+    export_synthetic: bool = False
     destinations: dict[str, Destination] = Field(default_factory=dict)
     hpv_prevalence: float | None = Field(None, gt=0, lt=1)  # among oropharyngeal cancers here
     models: dict[str, str] = Field(default_factory=dict)  # a bundle's folder, in place of the shipped one of that name

@@ -15,6 +15,7 @@ JOBS = {
     "align": "OncoDLLib.core.alignment",
     "contour": "OncoDLLib.workflow.contouring",
     "lesion_at": "OncoDLLib.workflow.lesion_contouring",
+    "map_lungs": "OncoDLLib.workflow.lung_mapping",
     "run_patient": "OncoDLLib.workflow.cohort_jobs",
     "write_demo_patient": "OncoDLLib.workflow.demo",
 }

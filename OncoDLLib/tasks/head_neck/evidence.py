@@ -5,13 +5,13 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
 from OncoDLLib.tasks.head_neck.form import OROPHARYNX
 from OncoDLLib.tasks.head_neck.staging import N_LEVELS, n_likelihood
-from OncoDLLib.tasks.imputation import Evidence
+from OncoDLLib.tasks.imputation import Evidence, level_fits
 
 SITES = (
     "tonsil or base of tongue",
@@ -48,11 +48,6 @@ class Facts:
     hpv: bool | None
     has_metastases: bool
     notes: tuple[str, ...] = ()
-
-    @cached_property
-    def unknown(self) -> list[str]:
-        """The variables of which nothing is known."""
-        return [name for name, fits in self.evidence.fits.items() if all(fits)]
 
     def possible(self, variable: str) -> tuple[int, ...]:
         return _possible(self.evidence.fits[variable])
@@ -104,9 +99,8 @@ def _possible(fits: tuple[float, ...]) -> tuple[int, ...]:
     return tuple(level for level, fit in enumerate(fits) if fit)
 
 
-@cache
 def _level(variable: str, low: int | None, high: int | None = None) -> tuple[float, ...]:
-    return tuple(float(low is None or low <= level <= (high or low)) for level in range(LEVEL_COUNTS[variable]))
+    return level_fits(LEVEL_COUNTS[variable], low, high)
 
 
 @cache

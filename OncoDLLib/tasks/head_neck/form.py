@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from OncoDLLib.core.errors import OncoDLError
-from OncoDLLib.tasks.clinical_values import YES_OR_NO, Field, Form, agreed, amount, one_of
+from OncoDLLib.tasks.clinical_values import AGE, SEX, YES_OR_NO, Field, Form, agreed, amount, one_of, with_units
 
 OROPHARYNX = "oropharynx"
 # By name, or by ICD-10 code. True and False say whether an oropharyngeal site is tonsil or base of tongue.
@@ -74,10 +74,6 @@ _VOLUME_HEADINGS = (
 )
 
 
-def _with_units(headings: str, *units: str) -> str:
-    return " ".join(heading + unit for heading in headings.split() for unit in units)
-
-
 def _simplified(values: dict[str, Any]) -> dict[str, Any]:
     site, in_tonsil = values.get("site", (None, None))
     in_tonsil = agreed("the subsite", in_tonsil, values.pop("subsite", None), values.pop("tonsil_or_bot", None))
@@ -107,17 +103,8 @@ def _simplified(values: dict[str, Any]) -> dict[str, Any]:
 
 FORM = Form(
     {
-        "age": Field(
-            "Age",
-            _with_units("age ageatdiagnosis ageatrt", "", "years", "yrs", "y", "yr"),
-            amount(0, 120, r"\s*(?:y|yrs?|years?)"),
-        ),
-        "sex": Field(
-            "Sex",
-            "gender sexmf",
-            one_of({True: "male m man", False: "female f woman w", None: "other o u"}),
-            ("Male", "Female"),
-        ),
+        "age": AGE,
+        "sex": SEX,
         "male": Field(
             "Male", "ismale", one_of({True: YES_OR_NO[True] + " male m", False: YES_OR_NO[False] + " female f"})
         ),
@@ -225,10 +212,10 @@ FORM = Form(
         ),
         "gtvp_ml": Field(
             "GTVp, mL",
-            _with_units(_VOLUME_HEADINGS, "", "ml", "cc", "cm3", "ccm"),
+            with_units(_VOLUME_HEADINGS, "", "ml", "cc", "cm3", "ccm"),
             amount(0, 5000, r"\s*(?:ml|cc|cm3)"),
         ),
-        "gtvp_mm3": Field("GTVp, mm3", _with_units(_VOLUME_HEADINGS, "mm3"), amount(0, 5000, factor=0.001)),
+        "gtvp_mm3": Field("GTVp, mm3", with_units(_VOLUME_HEADINGS, "mm3"), amount(0, 5000, factor=0.001)),
         "gtv_source_ml": Field("The source's GTV, mL", "", amount(0, 5000)),
     },
     _simplified,

@@ -7,11 +7,12 @@ import numpy as np
 
 from OncoDLLib.tasks.head_neck.evidence import Facts
 from OncoDLLib.tasks.head_neck.form import OROPHARYNX
-from OncoDLLib.tasks.head_neck.linear_model import COMPLETIONS, LinearModel, estimates, in_parts, per_completion, summed
-from OncoDLLib.tasks.head_neck.terms import Term, hpv_terms
+from OncoDLLib.tasks.head_neck.model import HeadNeckModel
+from OncoDLLib.tasks.head_neck.terms import hpv_terms
+from OncoDLLib.tasks.linear_model import COMPLETIONS, Term, estimates, in_parts, per_completion, summed
 
 
-class HpvModel(LinearModel):
+class HpvModel(HeadNeckModel):
     """Its facts must be blind to HPV."""
 
     prevalence: float
@@ -31,12 +32,12 @@ class HpvModel(LinearModel):
         """For each variable of which something is known, its effect against the cohort's average patient."""
         terms, logs = self._terms([patient]), dict[str, float]()
         for (_, variable, _), values, coefficient in zip(terms, self.design(terms), self.coefficients[0], strict=True):
-            if variable not in patient.unknown:
+            if variable not in patient.evidence.unknown:
                 logs[variable] = logs.get(variable, 0) + coefficient * float(values.mean())
         return {name: float(np.exp(logs[name])) for name in sorted(logs, key=lambda name: -abs(logs[name]))}
 
     def missing(self, patient: Facts) -> list[str]:
-        return [name for name in patient.unknown if name not in ("hpv", "chemo")]
+        return [name for name in patient.evidence.unknown if name not in ("hpv", "chemo")]
 
     def notes(self, patient: Facts) -> list[str]:
         assumed = ["It holds only if the primary is in the oropharynx."] * (patient.site is None)

@@ -10,16 +10,16 @@ import numpy as np
 from OncoDLLib.core.record import Record
 from OncoDLLib.tasks.head_neck.evidence import SMOKING, Facts
 from OncoDLLib.tasks.head_neck.form import OROPHARYNX
-from OncoDLLib.tasks.head_neck.linear_model import (
+from OncoDLLib.tasks.head_neck.model import HeadNeckModel
+from OncoDLLib.tasks.head_neck.terms import pfs_terms
+from OncoDLLib.tasks.linear_model import (
     COMPLETIONS,
     Estimate,
-    LinearModel,
     estimates,
     in_parts,
     per_completion,
     summed,
 )
-from OncoDLLib.tasks.head_neck.terms import pfs_terms
 
 LANDMARK_YEARS, RISK_YEARS, MEAN_YEARS = (1, 2, 3, 5), 3, 5
 
@@ -42,7 +42,7 @@ class Outlook:
     percentile: float  # of risk, in the training cohort
 
 
-class PfsModel(LinearModel):
+class PfsModel(HeadNeckModel):
     """Hazards are proportional within the early intervals, and within the later ones. A Cox model has both alike."""
 
     edges_years: list[float]
@@ -65,7 +65,7 @@ class PfsModel(LinearModel):
 
     def missing(self, patient: Facts) -> list[str]:
         matters = patient.site in (OROPHARYNX, "unknown", None)
-        return [name for name in patient.unknown if name != "hpv" or matters]
+        return [name for name in patient.evidence.unknown if name != "hpv" or matters]
 
     def survival(
         self, patients: Sequence[Facts], years: Sequence[float], prevalence: float | None = None

@@ -6,9 +6,7 @@ import numpy as np
 
 from OncoDLLib.tasks.head_neck.evidence import SITES, SMOKING
 from OncoDLLib.tasks.imputation import Completions
-
-Term = tuple[str, str, np.ndarray]
-"""Its name, the variable that it is put down to, and its values."""
+from OncoDLLib.tasks.linear_model import Term
 
 _IS_CURRENT = np.array([status == "current" for status, *_ in SMOKING])
 

@@ -50,7 +50,7 @@ class Thorax:
         sides = _lungs_in(_large_parts(_enclosed(smooth < _LUNG_HU), VOXEL_MM**3))
         if not -960 < np.median(hu[sides > 0]) < -450 or hu[sides > 0].std() < 15:
             raise OncoDLError(_NO_LUNGS)
-        is_cut_off = int(np.count_nonzero(_grown(sides > 0, 1) & unscanned)) * VOXEL_MM**2 > _CUT_FACE_MM2
+        is_cut_off = int(np.count_nonzero(grown(sides > 0, 1) & unscanned)) * VOXEL_MM**2 > _CUT_FACE_MM2
         return cls(Volume(hu, grid, "CT"), sides, is_cut_off)
 
     @property
@@ -102,7 +102,7 @@ def _large_parts(voxels: np.ndarray, voxel_mm3: float) -> np.ndarray:
     return (sizes > max(_LEAST_LUNG_ML * 1000 / voxel_mm3, _LEAST_SHARE_OF_THE_OTHER * sizes.max()))[parts]
 
 
-def _grown(voxels: np.ndarray, steps: int) -> np.ndarray:
+def grown(voxels: np.ndarray, steps: int) -> np.ndarray:
     """By face neighbours. Shifting arrays is several times faster than scipy's dilation."""
     for _ in range(steps):
         before, voxels = voxels, voxels.copy()
@@ -113,22 +113,22 @@ def _grown(voxels: np.ndarray, steps: int) -> np.ndarray:
     return voxels
 
 
-def _shrunk(voxels: np.ndarray, steps: int) -> np.ndarray:
-    return ~_grown(~voxels, steps)
+def shrunk(voxels: np.ndarray, steps: int) -> np.ndarray:
+    return ~grown(~voxels, steps)
 
 
 def _lungs_in(air: np.ndarray) -> np.ndarray:
     """Shrinking parts the lungs from each other and from the airways. Each then grows back into its own side."""
-    core, erosions, count = _shrunk(air, _LEAST_EROSIONS - 1), _LEAST_EROSIONS - 1, 0
+    core, erosions, count = shrunk(air, _LEAST_EROSIONS - 1), _LEAST_EROSIONS - 1, 0
     while count < 2 and erosions < _MOST_EROSIONS:
-        core, erosions = _shrunk(core, 1), erosions + 1
+        core, erosions = shrunk(core, 1), erosions + 1
         parts, count = ndimage.label(_large_parts(core, 8 * VOXEL_MM**3))
     left, right = _by_side(parts, count)
     left, right, _ = _competing([left, right, core & ~(left | right)], air, erosions + 2)
     airway = _airway(air & ~(left | right), left | right)
     left, right = _competing([left, right], air & ~airway, _THIN_EDGE_STEPS)
     # Vessels belong to the lung, but the mediastinum and tumours on the wall do not.
-    left, right = (_filled(_shrunk(_grown(one, 2), 2)) & ~other for one, other in ((left, right), (right, left)))
+    left, right = (_filled(shrunk(grown(one, 2), 2)) & ~other for one, other in ((left, right), (right, left)))
     return np.where(left, 1, 2 * right).astype(np.uint8)
 
 
@@ -136,7 +136,7 @@ def _competing(seeds: list[np.ndarray], room: np.ndarray, steps: int) -> list[np
     free = room & ~np.logical_or.reduce(seeds)
     for _ in range(steps):
         for seed in seeds:
-            seed |= _grown(seed, 1) & free
+            seed |= grown(seed, 1) & free
             free &= ~seed
     return seeds
 

@@ -21,16 +21,16 @@ from OncoDLLib.core.volume import Volume
 
 _DENSEST_HU = -150  # hides the ribs, along which the lungs slide
 _FAINTEST_PATTERN_HU = 12
+_STIFFNESS = 0.15
 
 
 class Level(NamedTuple):
     shrink: int  # how many voxels along each axis become one
     knot_mm: float
-    stiffness: float
     iterations: int
 
 
-LEVELS = (Level(4, 72, 3.0, 30), Level(2, 36, 3.0, 50), Level(1, 18, 3.0, 40))
+LEVELS = (Level(4, 72, 30), Level(2, 36, 50), Level(1, 18, 40))
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +59,14 @@ def register(
     """Both grids have the same cubic voxels and axes. shift_mm is a first guess, and region is on the fixed grid."""
     voxel_mm, shape = float(fixed.grid.pixel_mm[0]), fixed.grid.shape
     offset = torch.tensor(moving.grid.to_index(fixed.grid.origins_mm[0] + shift_mm), dtype=torch.float32, device=device)
-    images = [torch.as_tensor(one.voxels, dtype=torch.float32, device=device).clamp(-1000, _DENSEST_HU) for one in (fixed, moving)]
-    inside, voxels = torch.as_tensor(region.full(), device=device).float(), [torch.arange(size, device=device) for size in shape]
+    images = [
+        torch.as_tensor(one.voxels, dtype=torch.float32, device=device).clamp(-1000, _DENSEST_HU)
+        for one in (fixed, moving)
+    ]
+    inside, voxels = (
+        torch.as_tensor(region.full(), device=device).float(),
+        [torch.arange(size, device=device) for size in shape],
+    )
     spline, knots, match = None, torch.zeros(0), 0.0
     for done, level in enumerate(levels):
         progress(done**2 / len(levels) ** 2, "Following the lungs' motion")
@@ -108,9 +114,18 @@ class _Spline:
 
     def fitted(self, coarser: _Spline, knots: Tensor, positions: Sequence[Tensor]) -> Tensor:
         """The knots of the same field. Halving the spacing loses nothing."""
-        nodes = [(torch.arange(count, device=at.device) - 1) * self.spacing for at, count in zip(positions, self.counts, strict=True)]
+        nodes = [
+            (torch.arange(count, device=at.device) - 1) * self.spacing
+            for at, count in zip(positions, self.counts, strict=True)
+        ]
         pairs = zip(self.bases(nodes), coarser.bases(nodes), strict=True)
-        return _along_axes(knots, [torch.linalg.solve(own / own.sum(1, keepdim=True), theirs / theirs.sum(1, keepdim=True)) for own, theirs in pairs])
+        return _along_axes(
+            knots,
+            [
+                torch.linalg.solve(own / own.sum(1, keepdim=True), theirs / theirs.sum(1, keepdim=True))
+                for own, theirs in pairs
+            ],
+        )
 
 
 def _optimised(
@@ -131,7 +146,7 @@ def _optimised(
     def loss() -> Tensor:
         optimiser.zero_grad()
         mismatch = (seen() - wanted).square().sum() / samples_a_knot
-        (value := mismatch + level.stiffness * _bending(knots / spline.spacing)).backward()
+        (value := mismatch + _STIFFNESS * _bending(knots / spline.spacing)).backward()
         return value
 
     optimiser = torch.optim.LBFGS([knots], max_iter=level.iterations, history_size=12, line_search_fn="strong_wolfe")
@@ -147,7 +162,11 @@ def _pattern(hu: Tensor) -> Tensor:
 
 def _bending(knots: Tensor) -> Tensor:
     slopes = [knots.diff(dim=axis) for axis in (1, 2, 3)]
-    curves = (slopes[first].diff(dim=second + 1).square().sum() * (1 + (first != second)) for first in range(3) for second in range(first, 3))
+    curves = (
+        slopes[first].diff(dim=second + 1).square().sum() * (1 + (first != second))
+        for first in range(3)
+        for second in range(first, 3)
+    )
     return torch.stack(list(curves)).sum()
 
 
@@ -156,5 +175,7 @@ def _sampled(voxels: Tensor, indices: Tensor) -> Tensor:
     parts, count = torch.get_num_threads() if voxels.is_cpu else 1, indices.shape[1]
     scale = 2 / (torch.tensor(voxels.shape, device=voxels.device) - 1)
     points = functional.pad((indices.T * scale - 1).flip(1), (0, 0, 0, -count % parts)).reshape(parts, 1, 1, -1, 3)
-    values = functional.grid_sample(voxels.expand(parts, 1, *voxels.shape), points, padding_mode="border", align_corners=True)
+    values = functional.grid_sample(
+        voxels.expand(parts, 1, *voxels.shape), points, padding_mode="border", align_corners=True
+    )
     return values.flatten()[:count]

@@ -84,3 +84,12 @@ class CaseForm:
 
     def summary(self, texts: Mapping[str, str]) -> str:
         return "; ".join(f"{self.form.fields[name].label}: {text}" for name, text in texts.items() if text)
+
+
+def missing_line(names: Sequence[str]) -> list[str]:
+    return [f"Not given, so the interval is wider: {', '.join(names)}."] * bool(names)
+
+
+def state_note(review: Review, names: Sequence[str]) -> str:
+    is_accepted = all(review.records[name].state == "accepted" for name in names)
+    return "accepted." if is_accepted else "not accepted, so these results are provisional."

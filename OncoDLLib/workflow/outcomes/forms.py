@@ -2,9 +2,10 @@
 
 from OncoDLLib.workflow.outcomes.case_forms import CaseForm
 from OncoDLLib.workflow.outcomes.head_neck_case import HEAD_AND_NECK
+from OncoDLLib.workflow.outcomes.renal_case import RENAL
 from OncoDLLib.workflow.review import Review
 
-FORMS = {form.name: form for form in (HEAD_AND_NECK,)}
+FORMS = {form.name: form for form in (HEAD_AND_NECK, RENAL)}
 
 
 def forms_begun(review: Review) -> list[CaseForm]:

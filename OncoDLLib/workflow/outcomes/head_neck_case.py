@@ -13,10 +13,10 @@ from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.plots import BLUE, GREEN, GREY, RED, Trace, plot
 from OncoDLLib.tasks.head_neck.form import FORM
 from OncoDLLib.tasks.head_neck.hpv import HpvModel
-from OncoDLLib.tasks.head_neck.linear_model import Estimate
 from OncoDLLib.tasks.head_neck.survival import PfsModel, ang_risk_groups
+from OncoDLLib.tasks.linear_model import Estimate
 from OncoDLLib.workflow.lesions import primary_names
-from OncoDLLib.workflow.outcomes.case_forms import CaseForm, Result
+from OncoDLLib.workflow.outcomes.case_forms import CaseForm, Result, missing_line, state_note
 from OncoDLLib.workflow.outcomes.models import open_model
 from OncoDLLib.workflow.outcomes.scoring import facts_in_range
 from OncoDLLib.workflow.review import Review
@@ -38,9 +38,9 @@ def _primary(review: Review) -> tuple[dict[str, str], list[str]]:
     if not (names := primary_names(review)):
         return {}, []
     volume_ml = reduce(operator.or_, map(review.mask, names)).volume_ml
-    is_accepted = all(review.records[name].state == "accepted" for name in names)
-    state = "accepted." if is_accepted else "not accepted, so these results are provisional."
-    return {"gtvp_ml": f"{volume_ml:.3f}"}, [f"{' and '.join(names)}, {volume_ml:.1f} mL, is {state}"]
+    return {"gtvp_ml": f"{volume_ml:.3f}"}, [
+        f"{' and '.join(names)}, {volume_ml:.1f} mL, is {state_note(review, names)}"
+    ]
 
 
 def _results(texts: Mapping[str, str]) -> list[Result]:
@@ -128,9 +128,7 @@ def _pfs(values: Mapping[str, Any], prevalence: float | None) -> Result:
 
 
 def _missing(names: list[str]) -> list[str]:
-    return [f"Not given, so the interval is wider: {', '.join(_WORDS.get(name, name) for name in names)}."] * bool(
-        names
-    )
+    return missing_line([_WORDS.get(name, name) for name in names])
 
 
 HEAD_AND_NECK = CaseForm(

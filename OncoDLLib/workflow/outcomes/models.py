@@ -1,4 +1,4 @@
-"""The site's HPV and PFS models."""
+"""The site's models on tables."""
 
 from __future__ import annotations
 

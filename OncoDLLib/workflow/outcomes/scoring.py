@@ -14,8 +14,11 @@ from OncoDLLib.tasks.clinical_values import Form, Row
 from OncoDLLib.tasks.head_neck.evidence import Facts, facts_from
 from OncoDLLib.tasks.head_neck.form import FORM
 from OncoDLLib.tasks.head_neck.hpv import HpvModel
-from OncoDLLib.tasks.head_neck.linear_model import LinearModel
+from OncoDLLib.tasks.head_neck.model import HeadNeckModel
 from OncoDLLib.tasks.head_neck.survival import PfsModel, ang_risk_groups
+from OncoDLLib.tasks.imputation import Evidence
+from OncoDLLib.tasks.renal import form as renal_form
+from OncoDLLib.tasks.renal.risk import CLASSES, RenalModel
 from OncoDLLib.workflow.outcomes.models import open_model
 from OncoDLLib.workflow.settings import Settings
 
@@ -68,18 +71,18 @@ def predict_table(
     return Scored(scorer.model, len(rows) - len(refusals), refusals, unused)
 
 
-def facts_in_range(model: LinearModel, values: Mapping[str, Any]) -> Facts:
+def facts_in_range(model: HeadNeckModel, values: Mapping[str, Any]) -> Facts:
     facts = facts_from(values, blind_to_hpv=isinstance(model, HpvModel))
     if reason := model.why_outside(facts):
         raise OncoDLError(reason)
-    if len(facts.unknown) == len(facts.evidence.fits):
+    if len(facts.evidence.unknown) == len(facts.evidence.fits):
         raise OncoDLError("No clinical value is given.")
     return facts
 
 
 def _read(scorer: Scorer, row: Row) -> Any:
     try:
-        return OncoDLError(row.problem) if row.problem else scorer.read(scorer.form.values(row.texts))
+        return scorer.read(scorer.form.values_in(row))
     except OncoDLError as error:
         return error.with_traceback(None)
 
@@ -120,4 +123,18 @@ def _pfs(name: str | None, prevalence: float | None) -> Scorer:
     return Scorer(str(model), FORM, headings, lambda values: facts_in_range(fitted, values), score)
 
 
-SCORERS: dict[str, Callable[[str | None, float | None], Scorer]] = {"hpv": _hpv, "pfs": _pfs}
+def _renal(name: str | None, _: float | None) -> Scorer:
+    fitted = (model := open_model("renal", RenalModel, name)).fitted
+
+    def score(patients: list[Evidence]) -> list[list[object]]:
+        found = fitted.predict(patients).reshape(len(patients), -1).tolist()
+        return [[*chances, " ".join(one.unknown)] for one, chances in zip(patients, found, strict=True)]
+
+    titles = ["probability", *(f"p_{one.replace(' ', '_')}" + "_risk" * (one != "benign") for one in CLASSES)]
+    headings = [*(title + end for title in titles for end in ("", "_low", "_high")), "missing"]
+    return Scorer(
+        str(model), renal_form.FORM, headings, lambda values: fitted.in_range(renal_form.evidence_from(values)), score
+    )
+
+
+SCORERS: dict[str, Callable[[str | None, float | None], Scorer]] = {"hpv": _hpv, "pfs": _pfs, "renal": _renal}

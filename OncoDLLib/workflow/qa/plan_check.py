@@ -124,11 +124,7 @@ class PlanCheck:
         self, scorecard: Scorecard, stated: Prescription | None = None, use: Mapping[str, str] | None = None
     ) -> list[TrialScores]:
         """stated is needed where no RT Plan gives the prescription. use names the structure for a standard name."""
-        if (summation := _summation(self.dose)) not in (*_WHOLE_PLAN, None):
-            raise OncoDLError(
-                f"This is a {summation or 'unlabelled'} dose. The limits hold for the whole plan, not for a beam or a "
-                "fraction: export the plan's total dose."
-            )
+        _refuse_unless_whole(self.dose)
         for standard, name in (use or {}).items():
             if standard not in scorecard.structures or name not in self.contours.shapes:
                 raise OncoDLError(
@@ -208,6 +204,20 @@ def gamma_lines(result: DoseComparison) -> list[str]:
         *[outside] * bool(result.uncovered_points),
         f"Dose correlation: Spearman {result.spearman:.4f}, Pearson {result.pearson:.4f}.",
     ]
+
+
+def refuse_unless_whole_plan_on(contours: ContourSet, dose: Image) -> None:
+    _refuse_unless_gray(dose)
+    _refuse_unless_aligned(contours, dose)
+    _refuse_unless_whole(dose)
+
+
+def _refuse_unless_whole(dose: Image) -> None:
+    if (summation := _summation(dose)) not in (*_WHOLE_PLAN, None):
+        raise OncoDLError(
+            f"This is a {summation or 'unlabelled'} dose. The limits hold for the whole plan, not for a beam or a "
+            "fraction: export the plan's total dose."
+        )
 
 
 def _placeless(dose: Image) -> ContourSet:

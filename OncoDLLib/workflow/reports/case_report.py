@@ -13,7 +13,9 @@ from OncoDLLib.core.plots import rgb
 from OncoDLLib.core.volume import Volume
 from OncoDLLib.dose.scorecard import TrialScores
 from OncoDLLib.tasks.gtv.uptake import UPTAKE_HEADINGS, uptake_cells
+from OncoDLLib.tasks.lung.function import SHARE_HEADINGS
 from OncoDLLib.workflow.case_format import GRADES
+from OncoDLLib.workflow.lung_function import LungCheck, kept_function, kept_result, map_png
 from OncoDLLib.workflow.outcomes.forms import forms_begun
 from OncoDLLib.workflow.picture import slices_png
 from OncoDLLib.workflow.projection import Projection
@@ -36,6 +38,7 @@ class Checks:
     dose_notes: Sequence[str] = ()
     gamma_lines: Sequence[str] = ()
     pet: Volume | None = None  # in SUV, in the image's frame of reference
+    lungs: Sequence[LungCheck] = ()
 
 
 def write_case_report(review: Review, path: Path, checks: Checks | None = None) -> Path:
@@ -51,6 +54,7 @@ def write_case_report(review: Review, path: Path, checks: Checks | None = None) 
         else tag("p", "Not signed: these contours are a draft.", class_="warning"),
         *_structures(review),
         *_uptake(review, checks.pet),
+        *_lung_function(review, checks.lungs),
         *_predictions(review),
         *_contour_checks(review, checks.comparison),
         *_dose(checks),
@@ -98,6 +102,24 @@ def _uptake(review: Review, pet: Volume | None) -> Iterator[Element]:
         projection.set("style", "max-height: 75mm")
         yield projection
         yield table(["Lesion", *UPTAKE_HEADINGS], ([name, *uptake_cells(review.masks[name], pet)] for name in names))
+
+
+def _lung_function(review: Review, checks: Sequence[LungCheck]) -> Iterator[Element]:
+    if not (result := kept_result(review)):
+        return
+    yield tag("h2", "Synthetic lung perfusion")
+    yield from warnings([result.model.main_limit, *result.model.flags])
+    try:
+        function, _ = kept_function(review)
+    except OncoDLError as error:
+        yield from warnings([str(error)])
+        return
+    yield table(SHARE_HEADINGS, function.shares())
+    for check in (LungCheck(function.mapped.facts, map_png(function, review.image)), *checks):
+        if check.png:
+            yield (shown := picture(check.png, "Maps over a coronal and an axial slice"))
+            shown.set("style", "max-height: 100mm")
+        yield from paragraphs(check.lines)
 
 
 def _predictions(review: Review) -> Iterator[Element]:

@@ -1,18 +1,20 @@
-"""What the HPV and PFS models share: their range, their imputer and their sums of terms."""
+"""What the models on tables share: their imputer, their sums of terms and their intervals."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.record import Record
-from OncoDLLib.tasks.head_neck.evidence import SITES, Facts
-from OncoDLLib.tasks.head_neck.terms import Term
-from OncoDLLib.tasks.imputation import Imputer
+from OncoDLLib.tasks.imputation import Evidence, Imputer
 
 RESAMPLES, COMPLETIONS = 200, 400
 _PATIENTS_AT_A_TIME = 500
+
+Patient = TypeVar("Patient")
+Term = tuple[str, str, np.ndarray]
+"""Its name, the variable that it is put down to, and its values."""
 
 
 class Estimate(NamedTuple):
@@ -30,18 +32,10 @@ class LinearModel(Record):
     imputer: Imputer
     term_means: dict[str, float]
     age_range: tuple[float, float]
-    most_volume_ml: float
-    sites: tuple[str, ...]
 
-    def why_outside(self, facts: Facts) -> str:
-        age, volume_ml = facts.evidence.exact["age"], facts.evidence.exact["volume"]
-        if age is not None and not self.age_range[0] <= age <= self.age_range[1]:
-            return "The model holds for ages {:g} to {:g}.".format(*self.age_range)
-        if volume_ml and volume_ml > self.most_volume_ml:
-            return f"The model holds for tumours of up to {self.most_volume_ml:g} mL."
-        if not any(SITES[level] in self.sites for level in facts.possible("site")):
-            return f"The model does not hold for this site ({facts.site})."
-        return ""
+    def why_age_is_outside(self, patient: Evidence) -> str:
+        is_outside = (age := patient.exact["age"]) is not None and not self.age_range[0] <= age <= self.age_range[1]
+        return "The model holds for ages {:g} to {:g}.".format(*self.age_range) * is_outside
 
     def design(self, terms: Iterable[Term]) -> list[np.ndarray]:
         terms = list(terms)
@@ -79,7 +73,7 @@ def estimates(best: np.ndarray, drawn: np.ndarray) -> np.ndarray:
     ).astype(float)
 
 
-def in_parts(patients: Sequence[Facts]) -> Iterator[Sequence[Facts]]:
+def in_parts(patients: Sequence[Patient]) -> Iterator[Sequence[Patient]]:
     return (patients[first : first + _PATIENTS_AT_A_TIME] for first in range(0, len(patients), _PATIENTS_AT_A_TIME))
 
 

@@ -1,0 +1,1 @@
+"""The risk class of a renal mass."""
