@@ -82,7 +82,7 @@ def write_perfusion(
     print(
         *(f"Wrote {path}" for path in files),
         *function.mapped.facts,
-        text_table(SHARE_HEADINGS, function.shares()),
+        text_table(SHARE_HEADINGS, function.shares),
         sep="\n",
     )
     print(*(line for check in checks for line in check.lines), sep="\n", end="\n" * bool(checks))

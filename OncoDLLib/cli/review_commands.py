@@ -177,8 +177,9 @@ def report(
                 if (alignment := opened.alignment_of(measured := spect.load())) and alignment.approved:
                     lung_checks.append(lung_function.spect_check(function, image, Fusion(measured, alignment)))
         page = out if out.suffix.lower() in (".html", ".htm") else out / "report.html"
+        checks = Checks(comparison, plan, scores, why_not, pet=pet, lungs=lung_checks)
         print(
-            f"Wrote {write_case_report(opened, page, Checks(comparison, plan, scores, why_not, pet=pet, lungs=lung_checks))}",
+            f"Wrote {write_case_report(opened, page, checks)}",
             *why_not,
             sep="\n",
         )

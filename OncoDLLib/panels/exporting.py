@@ -48,7 +48,11 @@ class Exporting:
 
     def report(self, folder: Path) -> None:
         if review := self._workspace.review:
-            checks = replace(self._workspace.checking.checks, pet=self._workspace.lesioning.pet)
+            checks = replace(
+                self._workspace.checking.checks,
+                pet=self._workspace.lesioning.pet,
+                lungs=list(self._workspace.perfusing.checks.values()),
+            )
             name = f"report_{safe_name(review.image.source.patient.id)}_{datetime.now():%Y%m%d-%H%M%S}.html"
             self._workspace.start(
                 "Writing the report",

@@ -54,7 +54,7 @@ class Fusing:
             if len(pets) == 1 and own and pets[0].series and pets[0].series.frame_uid == own.frame_uid:
                 self.lay_over(pets[0])
 
-    def add_folder(self, folder: Path) -> None:
+    def add_folder(self, folder: Path, *, lay_over: bool = True) -> None:
         def add(found: list[Source]) -> None:
             assert self._workspace.review
             for source in found:
@@ -62,7 +62,7 @@ class Fusing:
             known = {source.key for source in self._workspace.sources}
             self._workspace.sources = [*self._workspace.sources, *(one for one in found if one.key not in known)]
             self._workspace.review.enlist(self._workspace.sources)
-            if len(found) == 1:
+            if len(found) == 1 and lay_over:
                 self.lay_over(next(one for one in self._workspace.sources if one.key == found[0].key))
 
         self._workspace.start("Looking for images", lambda progress: find_sources(folder, progress), add)

@@ -18,11 +18,8 @@ class FusionPanel:
         self.add_button = widgets.button(self.widget, "Add", "folder", self._add_folder)
         self.add_button.setToolTip("Add this patient's MR, PET or dose from another folder")
         self.controls = qt.QWidget(self.widget)
-        self.opacity = qt.QSlider(qt.Qt.Orientation.Horizontal, self.controls)
-        self.opacity.setRange(0, 100)
-        self.opacity.setValue(round(100 * self._fusing.opacity))
+        self.opacity = widgets.slider(self.controls, 0, 100, self._display)
         self.opacity.setToolTip("Blend")
-        self.opacity.valueChanged.connect(self._display)
         self.checkerboard = qt.QCheckBox("Checkerboard", self.controls)
         self.checkerboard.toggled.connect(self._display)
         self.window_choice = widgets.choice(self.controls, self._set_window)
@@ -50,6 +47,7 @@ class FusionPanel:
             keys = [source.key for source in candidates]
             widgets.set_chosen(self.choice, keys.index(fusion.overlay.source.key) + 1 if fusion else 0)
         self.controls.setVisible(fusion is not None)
+        widgets.set_value(self.opacity, round(100 * self._fusing.opacity))
         if fusion and overlay:
             if overlay is not self._windows_of:
                 self._windows_of = overlay

@@ -12,6 +12,7 @@ from OncoDLLib.panels.edit_panel import EditPanel
 from OncoDLLib.panels.export_panel import ExportPanel
 from OncoDLLib.panels.fusion_panel import FusionPanel
 from OncoDLLib.panels.import_panel import ImportPanel
+from OncoDLLib.panels.lung_panel import LungPanel
 from OncoDLLib.panels.predict_panel import PredictPanel
 from OncoDLLib.panels.series_panel import SeriesPanel
 from OncoDLLib.panels.sign_panel import SignPanel
@@ -21,7 +22,6 @@ from OncoDLLib.panels.suv_panel import SuvPanel
 from OncoDLLib.panels.tumour_panel import TumourPanel
 from OncoDLLib.panels.worklist_panel import WorklistPanel
 from OncoDLLib.panels.workspace import Workspace
-from OncoDLLib.workflow.outcomes.head_neck_case import HEAD_AND_NECK
 
 
 class MainPanel:
@@ -40,7 +40,8 @@ class MainPanel:
         self.compare = ComparePanel(workspace, self.widget)
         self.dose = DosePanel(workspace, self.widget)
         self.tumour = TumourPanel(workspace, self.widget)
-        self.head_and_neck = PredictPanel(workspace, self.widget, HEAD_AND_NECK)
+        self.lungs = LungPanel(workspace, self.widget)
+        self.predict = PredictPanel(workspace, self.widget)
         self.fusion = FusionPanel(workspace, self.series.widget)
         self.suv = SuvPanel(workspace, self.series.widget)
         self.imports = ImportPanel(workspace, self.contour.widget)
@@ -51,16 +52,18 @@ class MainPanel:
         on_pages: dict[str, list[Any]] = {
             "Patient": [self.series, self.contour, self.worklist],
             "Tumour": [self.tumour],
+            "Lungs": [self.lungs],
             "Review": [self.structures, self.edit, self.export],
             "Compare": [self.compare],
             "Dose": [self.dose],
-            "Predict": [self.head_and_neck],
+            "Predict": [self.predict],
         }
         self._panels = [self.status, *chain(*on_pages.values()), self.fusion, self.suv, self.imports, self.sign]
 
         # Not a QTabWidget, which would be as tall as its tallest page.
         self.tabs = qt.QTabBar(self.status.widget)
         self.tabs.setDrawBase(False)
+        self.tabs.setElideMode(qt.Qt.TextElideMode.ElideRight)
         self.tabs.setUsesScrollButtons(False)
         self.tabs.setFocusPolicy(qt.Qt.FocusPolicy.TabFocus)
         self.status.widget.layout().addWidget(self.tabs)
@@ -78,11 +81,12 @@ class MainPanel:
         self.refresh()
 
     def refresh(self) -> None:
-        has_pet = self._workspace.lesioning.pet is not None
-        if self._workspace.page == "Tumour" and not has_pet:
+        applies = {"Tumour": self._workspace.lesioning.pet is not None, "Lungs": self._workspace.perfusing.applies}
+        if not applies.get(self._workspace.page, True):
             self._workspace.page = "Review"
         self.tabs.blockSignals(True)
-        self.tabs.setTabVisible(list(self.pages).index("Tumour"), has_pet)
+        for title, is_shown in applies.items():
+            self.tabs.setTabVisible(list(self.pages).index(title), is_shown)
         self.tabs.setCurrentIndex(list(self.pages).index(self._workspace.page))
         self.tabs.blockSignals(False)
         for title, page in sorted(self.pages.items(), key=lambda item: item[0] == self._workspace.page):

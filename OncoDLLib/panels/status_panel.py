@@ -60,6 +60,10 @@ def _next_step(workspace: Workspace) -> str:
         return "Choose the image to contour." if len(workspace.sources) > 1 else "Open a patient's images."
     if workspace.fusing.fusion and not workspace.fusing.fusion.alignment.approved:
         return "Check the registration in every view, then approve it."
+    if workspace.ruler.is_measuring:
+        return "Click on each end of the longest diameter."
+    if not review.records and any(len(one) > 2 for one in workspace.perfusing.phase_choices.values()):
+        return "Check the patient. Then map synthetic perfusion on the Lungs page."
     if mode := workspace.lesioning.mode:
         return _CLICK_HINTS[mode]
     if any(review.records[name].spec.is_unmarked for name in review.names_kept):

@@ -36,11 +36,9 @@ class TumourPanel:
         self.mode_buttons = {
             mode: widgets.button(self.widget, title, "", partial(self._pick, mode)) for mode, title in _MODES.items()
         }
-        self.looseness = qt.QSlider(qt.Qt.Orientation.Horizontal, self.widget)
-        self.looseness.setRange(-_SLIDER_STEPS, _SLIDER_STEPS)
+        self.looseness = widgets.slider(self.widget, -_SLIDER_STEPS, _SLIDER_STEPS, self._adjust)
         self.looseness.setTracking(False)
         self.looseness.setPageStep(2)
-        self.looseness.valueChanged.connect(self._adjust)
         self.list = Table(self.widget, 6, self._select)
         self.mark_buttons = {
             kind: widgets.button(self.widget, kind, "", partial(self._lesioning.mark, kind)) for kind in KINDS
@@ -92,9 +90,7 @@ class TumourPanel:
             button.setEnabled(is_idle and record is not None)
         self.looseness.setEnabled(is_idle and model is not None)
         if is_idle and not self.looseness.isSliderDown():
-            self.looseness.blockSignals(True)
-            self.looseness.setValue(round(_SLIDER_STEPS * request.looseness) if request else 0)
-            self.looseness.blockSignals(False)
+            widgets.set_value(self.looseness, round(_SLIDER_STEPS * request.looseness) if request else 0)
         widgets.show_lines(self.flags, model.flags if model else [])
         widgets.show_lines(self.limit, [f"Model: {model.title}. {model.main_limit}"] if model else [])
 

@@ -81,6 +81,20 @@ def number(parent: Any, value: float, low: float, high: float, unit: str) -> Any
     return widget
 
 
+def slider(parent: Any, low: int, high: int, on_change: Callable[[], None]) -> Any:
+    widget = qt.QSlider(qt.Qt.Orientation.Horizontal, parent)
+    widget.setRange(low, high)
+    widget.valueChanged.connect(on_change)
+    return widget
+
+
+def set_value(widget: Any, value: int) -> None:
+    """This does not count as the user's change."""
+    widget.blockSignals(True)
+    widget.setValue(value)
+    widget.blockSignals(False)
+
+
 def show_drawing(picture: Any, svg: Element) -> None:
     """Drawn at twice its size, for dense screens."""
     doubled = copy(svg)
@@ -88,9 +102,11 @@ def show_drawing(picture: Any, svg: Element) -> None:
     show_picture(picture, tostring(doubled, "utf-8"), "SVG")
 
 
-def show_picture(picture: Any, doubled: bytes, file_format: str = "PNG") -> None:
+def show_picture(picture: Any, doubled: bytes, file_format: str = "PNG", width_px: int = 0) -> None:
     pixmap = qt.QPixmap()
     pixmap.loadFromData(qt.QByteArray(doubled), file_format)
+    if width_px:
+        pixmap = pixmap.scaledToWidth(2 * width_px, qt.Qt.TransformationMode.SmoothTransformation)
     pixmap.setDevicePixelRatio(2)
     picture.setPixmap(pixmap)
     picture.setMinimumWidth(1)

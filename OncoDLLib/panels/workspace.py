@@ -23,7 +23,9 @@ from OncoDLLib.panels.fusing import Fusing
 from OncoDLLib.panels.host import Host
 from OncoDLLib.panels.jobs import Job
 from OncoDLLib.panels.lesioning import Lesioning
+from OncoDLLib.panels.perfusing import Perfusing
 from OncoDLLib.panels.reviewing import Reviewing
+from OncoDLLib.panels.ruler import Ruler
 from OncoDLLib.panels.work_queue import WorkQueue
 from OncoDLLib.scene import slice_views
 from OncoDLLib.scene.case_scene import CaseScene
@@ -55,6 +57,7 @@ class Workspace:
         self.savers: list[Callable[[], None]] = []  # for what is being typed, ahead of each action
         self.fusing, self.exporting, self.reviewing = Fusing(self), Exporting(self), Reviewing(self)
         self.checking, self.lesioning, self.queue = Checking(self), Lesioning(self), WorkQueue(self)
+        self.perfusing, self.ruler = Perfusing(self), Ruler(self)
         self._on_job_done: Callable[[Any], None] | None = None
         # A tool changes a segment in several steps; the result is read once control is back in the event loop.
         self._edit_timer = qt.QTimer()
@@ -204,6 +207,7 @@ class Workspace:
                 self.shown.refresh(self.selected)  # which also takes back an edit that could not be saved
                 self.reviewing.refresh_guides()
                 self.lesioning.refresh()
+                self.perfusing.refresh()
             self.checking.drop_if_stale()
         self.notify()
 
@@ -347,6 +351,7 @@ class Workspace:
     def _close_scene(self) -> None:
         self._edit_timer.stop()
         self.lesioning.close()
+        self.ruler.close()
         self._has_unread_edits = False
         if self.shown:
             self.host.attach_editor(None)
@@ -357,6 +362,7 @@ class Workspace:
     def _close_review(self) -> None:
         self.fusing.close()
         self.checking.close()
+        self.perfusing.close()
         self._close_scene()
         if self.review:
             self.review.close()

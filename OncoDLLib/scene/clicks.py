@@ -8,15 +8,17 @@ import numpy as np
 from OncoDLLib.core.structure import Colour
 from OncoDLLib.scene.arrays import LPS_RAS, add_passing_node, remove_node
 
-_MARKUPS = "vtkMRMLMarkupsFiducialNode"
-
 
 class Clicks:
     """on_click gets each LPS position. The points shown are only those given to show."""
 
-    def __init__(self, scene: Any, colour: Colour, on_click: Callable[[np.ndarray], None]) -> None:
+    def __init__(
+        self, scene: Any, colour: Colour, on_click: Callable[[np.ndarray], None], *, as_line: bool = False
+    ) -> None:
         self._scene, self._on_click, self._is_showing = scene, on_click, False
-        self._node = add_passing_node(scene, _MARKUPS, "OncoDL clicks")
+        self._node = add_passing_node(
+            scene, f"vtkMRMLMarkups{'Line' if as_line else 'Fiducial'}Node", "Length" if as_line else "OncoDL clicks"
+        )
         display = self._node.GetDisplayNode()
         for set_colour in (display.SetSelectedColor, display.SetActiveColor):
             set_colour(*(channel / 255 for channel in colour))
@@ -35,9 +37,9 @@ class Clicks:
 
     def start(self) -> None:
         interaction, selection = self._singletons()
-        selection.SetReferenceActivePlaceNodeClassName(_MARKUPS)
+        selection.SetReferenceActivePlaceNodeClassName(self._node.GetClassName())
         selection.SetActivePlaceNodeID(self._node.GetID())
-        interaction.SetPlaceModePersistence(True)
+        interaction.SetPlaceModePersistence(self._node.IsA("vtkMRMLMarkupsFiducialNode") == 1)
         interaction.SetCurrentInteractionMode(interaction.Place)
 
     def stop(self) -> None:

@@ -14,6 +14,7 @@ from OncoDLLib.scene.arrays import add_volume_node, remove_node, set_window
 from OncoDLLib.workflow.fusion import Fusion
 
 _SQUARE_MM = 30
+_MASKED = ("GAMMA", "PERFUSION", "VENTILATION")  # interpolated, these and a checkerboard would have a false rim
 _FAINTEST_SHOWN = 0.05  # of the window, for uptake and dose
 
 
@@ -29,10 +30,11 @@ class Overlay:
         self.node.SetSaveWithScene(False)
         self.node.CreateDefaultDisplayNodes()
         self.node.GetDisplayNode().SetSaveWithScene(False)
-        self.node.GetDisplayNode().SetInterpolate(moved.modality != "GAMMA")
+        self.node.GetDisplayNode().SetInterpolate(moved.modality not in _MASKED)
         self._colour_node = _add_colour_node(scene, self.colours) if self.colours else None
         if self._colour_node:
             self.node.GetDisplayNode().SetAndObserveColorNodeID(self._colour_node.GetID())
+        self.threshold = _FAINTEST_SHOWN if moved.modality in ("PT", "NM", "RTDOSE") else 0.0
         self.windows = windows_for(moved, is_suv=fusion.overlay.suv is not None)
         self.set_window(next(iter(self.windows.values())))
 
@@ -47,9 +49,13 @@ class Overlay:
     def set_window(self, window: Window) -> None:
         self.window = window
         set_window(self.node, window)
-        display = self.node.GetDisplayNode()
+        self.set_threshold(self.threshold)
+
+    def set_threshold(self, share: float) -> None:
+        """A colour wash is not shown below this share of its window."""
+        self.threshold, display = share, self.node.GetDisplayNode()
         display.SetApplyThreshold(True)
-        faintest = 0 if self._volume.modality == "GAMMA" else _FAINTEST_SHOWN * window.width
+        faintest = share * self.window.width + (1e-6 if self._volume.modality != "GAMMA" else 0)
         display.SetThreshold(
             faintest if self.colours else self._see_through + 0.5, float(self._volume.voxels.max()) + 1
         )
@@ -65,7 +71,7 @@ class Overlay:
                     for size, mm in zip(grid.shape, grid.spacing_mm, strict=True)
                 )
                 voxels[k[:, None, None] ^ j[:, None] ^ i] = self._see_through
-            self.node.GetDisplayNode().SetInterpolate(not checkered)  # or each square would have a dark rim
+            self.node.GetDisplayNode().SetInterpolate(not checkered and self._volume.modality not in _MASKED)
             self.node.GetImageData().GetPointData().GetScalars().Modified()
             self.node.GetImageData().Modified()
         for composite in slice_views.composite_nodes(self._scene):

@@ -91,7 +91,7 @@ def map_onto(
 
 def well_perfused(function: LungFunction, model: ModelUse, percentile: float) -> Proposal:
     mask = function.well_perfused(percentile)
-    spec = StructureSpec(name=f"z{MARK}{percentile:g}", colour=(255, 255, 255), roi_type="AVOIDANCE", window="Lung")
+    spec = StructureSpec(name=f"z{MARK}{percentile:g}", colour=(255, 60, 220), roi_type="AVOIDANCE", window="Lung")
     return Proposal((spec,), {spec.name: mask}, {spec.name: model})
 
 

@@ -13,6 +13,7 @@ from OncoDLLib.core.volume import Volume
 from OncoDLLib.dicom.series_writer import write_simulated_series
 from OncoDLLib.workflow.images import open_image
 from Testing.support.data import dicom_case
+from Testing.support.doses import item
 from Testing.support.files import rewrite
 from Testing.support.geometry import PATIENT
 
@@ -125,9 +126,15 @@ def write_spect(folder, breath, shift_mm=None):
         counts.shape, grid.origins_mm[0] + (0 if shift_mm is None else shift_mm), 2 * grid.mean_steps_mm
     )
     noisy = np.random.default_rng(0).poisson(300 * counts / counts.max() + 0.2)
-    for path in write_simulated_series(Volume(noisy, grid, "CT"), folder, PATIENT):
-        frame = {"FrameOfReferenceUID": "2.25.2"} if shift_mm is None else {}
-        rewrite(
-            path, Modality="NM", SOPClassUID=pydicom.uid.NuclearMedicineImageStorage, StudyInstanceUID="2.25.1", **frame
-        )
+    place = item(ImagePositionPatient=grid.origins_mm[0].round(3).tolist(), ImageOrientationPatient=[1, 0, 0, 0, 1, 0])
+    spect = item(
+        Modality="NM", SOPClassUID=pydicom.uid.NuclearMedicineImageStorage, PatientID=PATIENT.id,
+        PatientName=PATIENT.name, StudyInstanceUID="2.25.1", SeriesInstanceUID="2.25.3",
+        FrameOfReferenceUID="2.25.2" if shift_mm is None else "2.25.4",
+        ImageType=["DERIVED", "PRIMARY", "RECON TOMO", "EMISSION"], DetectorInformationSequence=[place],
+        PixelSpacing=grid.pixel_mm.round(4).tolist(), SpacingBetweenSlices=round(grid.spacing_mm[0], 4),
+    )  # fmt: skip
+    spect.set_pixel_data(noisy.astype(np.uint16), "MONOCHROME2", 16)
+    folder.mkdir(parents=True)
+    spect.save_as(folder / "spect.dcm", enforce_file_format=True)
     return folder

@@ -51,6 +51,7 @@ class LungFunction:
     def shown(self, volume: Volume) -> Volume:
         return replace(volume, voxels=volume.voxels * self._inside)
 
+    @cached_property
     def shares(self) -> list[list[str]]:
         """Under SHARE_HEADINGS, by thirds of each lung's height."""
         columns = []

@@ -46,6 +46,11 @@ class CaseForm:
     shown: tuple[str, ...]  # the fields that a panel offers
     measure: Callable[[Review], tuple[dict[str, str], list[str]]]  # values from the contours, which win, and notes
     evaluate: Callable[[Mapping[str, str]], list[Result]]
+    ruler_field: str = ""  # a length in cm
+    contour_field: str = ""  # which names one of the case's structures
+
+    def is_choice(self, name: str) -> bool:
+        return bool(self.form.fields[name].choices) or name == self.contour_field
 
     def texts(self, review: Review) -> dict[str, str]:
         series, known = review.image.source.series, {}
@@ -68,6 +73,8 @@ class CaseForm:
         if unknown := texts.keys() - set(self.shown):
             raise OncoDLError(f"The {self.name} form has no {unknown.pop()!r}. It has: {', '.join(self.shown)}.")
         self.form.values(texts)
+        if contour := texts.get(self.contour_field):
+            review.mask(contour)
         review.enter(self.name, review.entered(self.name) | {name: text.strip() for name, text in texts.items()})
 
     def fill_from(self, review: Review, table: Path) -> None:

@@ -15,12 +15,12 @@ from OncoDLLib.workflow.outcomes.case_forms import CaseForm, Result, missing_lin
 from OncoDLLib.workflow.outcomes.models import open_model
 from OncoDLLib.workflow.review import Review
 
-_NAME, CONTOUR_FIELD = "renal mass", "contour"
+_NAME, _CONTOUR = "renal mass", "contour"
 _size_cm = lru_cache(maxsize=1)(size_cm)
 
 
 def _contoured(review: Review) -> tuple[dict[str, str], list[str]]:
-    if not (name := review.entered(_NAME).get(CONTOUR_FIELD)):
+    if not (name := review.entered(_NAME).get(_CONTOUR)):
         return {}, []
     if name not in review.names_kept or review.masks[name].is_empty:
         return {"size_cm": ""}, [f"There is no contour {name} now. Choose another, or none."]
@@ -47,8 +47,10 @@ def _results(texts: Mapping[str, str]) -> list[Result]:
 
 RENAL = CaseForm(
     _NAME,
-    replace(FORM, fields={**FORM.fields, CONTOUR_FIELD: Field("Size from contour", "", str)}),
-    ("size_cm", CONTOUR_FIELD, "age", "sex", "bmi", "smoked"),
+    replace(FORM, fields={**FORM.fields, _CONTOUR: Field("Size from contour", "", str)}),
+    ("size_cm", _CONTOUR, "age", "sex", "bmi", "smoked"),
     _contoured,
     _results,
+    "size_cm",
+    _CONTOUR,
 )

@@ -114,7 +114,7 @@ def _lung_function(review: Review, checks: Sequence[LungCheck]) -> Iterator[Elem
     except OncoDLError as error:
         yield from warnings([str(error)])
         return
-    yield table(SHARE_HEADINGS, function.shares())
+    yield table(SHARE_HEADINGS, function.shares)
     for check in (LungCheck(function.mapped.facts, map_png(function, review.image)), *checks):
         if check.png:
             yield (shown := picture(check.png, "Maps over a coronal and an axial slice"))

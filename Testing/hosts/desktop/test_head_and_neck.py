@@ -10,7 +10,7 @@ from Testing.support.pet import head_and_neck_pet, write_pet_ct
 
 def test_click_mark_find_and_predict(window, mouse, tmp_path):
     pet, (primary, _) = head_and_neck_pet(1, lesion_count=2)
-    workspace, tumour, form = window.workspace, window.panel.tumour, window.panel.head_and_neck
+    workspace, tumour, form = window.workspace, window.panel.tumour, window.panel.predict.forms["head and neck"]
     mouse.drop(window, write_pet_ct(tmp_path / "case", pet))
     settle(workspace)
     review = workspace.review
