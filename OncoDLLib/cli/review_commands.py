@@ -145,6 +145,7 @@ def report(
     """Write a patient's saved review as one printable page, with contour QA and the dose."""
     from OncoDLLib.dose.scorecard import Scorecard
     from OncoDLLib.workflow import lung_function
+    from OncoDLLib.workflow.case_alignments import alignment_of
     from OncoDLLib.workflow.fusion import Fusion
     from OncoDLLib.workflow.images import find_sources
     from OncoDLLib.workflow.planning import open_for_contouring
@@ -174,7 +175,7 @@ def report(
             function, _ = lung_function.kept_function(opened)
             lung_checks = [lung_function.dose_check(function, image, planned)] if planned else []
             for spect in (one for one in sources if one.modality == "NM"):
-                if (alignment := opened.alignment_of(measured := spect.load())) and alignment.approved:
+                if (alignment := alignment_of(opened, measured := spect.load())) and alignment.approved:
                     lung_checks.append(lung_function.spect_check(function, image, Fusion(measured, alignment)))
         page = out if out.suffix.lower() in (".html", ".htm") else out / "report.html"
         checks = Checks(comparison, plan, scores, why_not, pet=pet, lungs=lung_checks)

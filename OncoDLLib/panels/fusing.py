@@ -15,6 +15,7 @@ from OncoDLLib.core.progress import Progress
 from OncoDLLib.core.rigid import Rigid
 from OncoDLLib.core.volume import Volume
 from OncoDLLib.scene.overlay import Overlay
+from OncoDLLib.workflow.case_alignments import alignment_of, save_alignment
 from OncoDLLib.workflow.fusion import COMPUTED, SHARED_FRAME, Alignment, Fusion, refuse_other_patient
 from OncoDLLib.workflow.images import Image, Source, find_sources
 from OncoDLLib.workflow.protocol import Protocol
@@ -95,7 +96,7 @@ class Fusing:
         with self._workspace.action():
             if self._workspace.review and self.fusion and not self._workspace.job:
                 approved = replace(self.fusion, alignment=replace(self.fusion.alignment, approved=True))
-                self._workspace.review.save_alignment(approved)
+                save_alignment(self._workspace.review, approved)
                 self.fusion = approved
 
     def display(self, opacity: float, *, checkered: bool) -> None:
@@ -141,7 +142,7 @@ class Fusing:
 
     def _loaded(self, overlay: Image) -> None:
         assert self._workspace.review
-        if alignment := self._workspace.review.alignment_of(overlay):
+        if alignment := alignment_of(self._workspace.review, overlay):
             self._use(Fusion(overlay, alignment))
         else:
             self.register(overlay)

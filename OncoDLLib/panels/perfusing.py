@@ -12,6 +12,7 @@ from OncoDLLib.core.progress import Progress
 from OncoDLLib.tasks.lung.anatomy import SIDES
 from OncoDLLib.tasks.lung.function import LungFunction
 from OncoDLLib.workflow import lung_function
+from OncoDLLib.workflow.case_alignments import alignment_of
 from OncoDLLib.workflow.fusion import Fusion
 from OncoDLLib.workflow.images import Image, Source, find_sources, pick_source
 from OncoDLLib.workflow.lung_function import LungCheck, MappedLungs
@@ -116,7 +117,7 @@ class Perfusing:
             other = source.load(review.suv_values(source))
             if source.modality == "RTDOSE":
                 return lung_function.dose_check(function, review.image, other)
-            alignment = review.alignment_of(other)
+            alignment = alignment_of(review, other)
             return (
                 lung_function.spect_check(function, review.image, Fusion(other, alignment))
                 if alignment and alignment.approved

@@ -6,6 +6,7 @@ from OncoDLLib.panels import widgets
 from OncoDLLib.panels.binding import qt
 from OncoDLLib.panels.table import Table
 from OncoDLLib.panels.workspace import Workspace
+from OncoDLLib.workflow.case_alignments import stale_flags
 from OncoDLLib.workflow.case_format import GRADES, StructureRecord
 from OncoDLLib.workflow.review import Review
 
@@ -48,7 +49,9 @@ class StructuresPanel:
         record = records.get(workspace.selected or "")
         if record:
             self.list.select(list(records).index(record.name))
-        widgets.show_lines(self.flags, [*(review.stale_flags(workspace.fusing.fusion) if review else []), *self._flags])
+        widgets.show_lines(
+            self.flags, [*(stale_flags(review, workspace.fusing.fusion) if review else []), *self._flags]
+        )
         model = record.model if record else None
         drawn_on = f" Drawn on {model.drawn_on}." if model and model.drawn_on else ""
         widgets.show_lines(self.limit, [f"Model: {model.title}. {model.main_limit}{drawn_on}"] if model else [])

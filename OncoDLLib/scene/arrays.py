@@ -22,6 +22,8 @@ def add_volume_node(scene: Any, volume: Volume, name: str) -> Any:
     """The grid must be regular. The node has its own copy of the voxels, which other modules may change."""
     node = scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", name)
     node.SetIJKToRASMatrix(_ijk_to_ras(volume.grid))
+    node.CreateDefaultDisplayNodes()
+    node.GetDisplayNode().SetAutoWindowLevel(False)  # before it has voxels, of which it would make a histogram
     node.SetAndObserveImageData(image_data(volume.voxels))
     return node
 

@@ -43,7 +43,6 @@ class CaseScene:
         source = review.image.source
         name = f"OncoDL {source.patient.id} {source.modality}" if source.series else f"OncoDL {source.summary}"
         self.volume_node = add_volume_node(scene, self.view.image(review.image.volume), name)
-        self.volume_node.CreateDefaultDisplayNodes()
         self.windows = windows_for(review.image.volume, is_suv=review.image.suv is not None)
         self.set_window()
         self.drawn_node = self._add_segmentation(f"{name} structures")

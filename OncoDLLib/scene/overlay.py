@@ -28,7 +28,6 @@ class Overlay:
         shown = replace(self._volume, voxels=self._volume.voxels.astype(np.float32))  # room for the see-through value
         self.node = add_volume_node(scene, shown, f"OncoDL overlay {moved.modality}")
         self.node.SetSaveWithScene(False)
-        self.node.CreateDefaultDisplayNodes()
         self.node.GetDisplayNode().SetSaveWithScene(False)
         self.node.GetDisplayNode().SetInterpolate(moved.modality not in _MASKED)
         self._colour_node = _add_colour_node(scene, self.colours) if self.colours else None

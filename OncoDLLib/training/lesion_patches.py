@@ -95,9 +95,7 @@ class LesionPatches(Dataset[tuple[Tensor, Tensor]]):
         random = self._random
         if random.random() < _FIRST_LOOK_SHARE:
             return inside_mm, FIRST_VOXEL_MM
-        return middle_mm + random.normal(0, 0.1 * extent_mm, 3), voxel_mm_for(
-            extent_mm * np.exp(random.normal(0, 0.35))
-        )
+        return middle_mm + random.normal(0, 0.1 * extent_mm, 3), voxel_mm_for(extent_mm * np.exp(random.normal(0, 0.3)))
 
     def _simulated(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
         scene = Scene(self._random)
@@ -111,9 +109,8 @@ class LesionPatches(Dataset[tuple[Tensor, Tensor]]):
         # Shrunk, a sarcoma shows real heterogeneity at the size of a head and neck tumour.
         size = np.exp(random.uniform(np.log(0.3), 0) if random.random() < 0.2 else random.normal(0, 0.15))
         middle_mm = (points_mm.min(0) + points_mm.max(0)) / 2
-        click_mm = tumour.hottest_mm if random.random() < 0.4 else random.choice(points_mm)
         offset_mm, voxel_mm = self._view(
-            np.zeros(3), (click_mm - middle_mm) * size, (np.ptp(points_mm, axis=0).max() + 4) * size
+            np.zeros(3), (random.choice(points_mm) - middle_mm) * size, (np.ptp(points_mm, axis=0).max() + 4) * size
         )
         turn = Rotation.from_euler("zxy", random.uniform(-1, 1, 3) * (180, 20, 20), degrees=True).as_matrix()
         axes = (turn * random.choice([-1, 1], (3, 1)) * np.exp(random.normal(0, 0.1, (3, 1))))[::-1]

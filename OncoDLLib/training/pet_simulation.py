@@ -76,10 +76,6 @@ class Scene:
         uptake *= np.exp(random.uniform(0, 0.1 + 0.25 * bulk) * self._field(max(0.25 * self.radius_mm, 5)))
         if random.random() < 0.5:  # a contour takes in an edge that is less avid
             uptake *= np.clip(random.uniform(0.25, 0.8) + depth * random.uniform(0.8, 2.5), 0.2, 1)
-        if random.random() < 0.45 * bulk:  # a faint mass with a hot spot, which is where a user clicks
-            from_spot_mm = np.linalg.norm(self._points_mm - self.point_inside_mm().astype(np.float32) * 1.15, axis=-1)
-            spot = np.exp(-((from_spot_mm / max(random.uniform(0.15, 0.4) * self.radius_mm, 5)) ** 2))
-            uptake *= tissue * random.uniform(1.8, 4) / np.median(uptake) * (1 + random.uniform(1, 3) * spot)
         if random.random() < 0.6 * bulk:  # necrosis
             dead = np.clip((depth + 0.2 * self._field(self.radius_mm) - random.uniform(0.2, 0.6)) * 8, 0, 1)
             uptake += dead * (random.uniform(0.4, 1.5) * tissue - uptake)

@@ -20,7 +20,7 @@ from OncoDLLib.core.files import data_folder
 from OncoDLLib.core.grid import Grid
 from OncoDLLib.core.mask import Mask
 from OncoDLLib.core.patient import Patient
-from OncoDLLib.workflow.case_format import FORMAT_VERSION, CaseRecord, Digest, Event, StoredMask
+from OncoDLLib.workflow.case_format import FORMAT_VERSION, CaseRecord, Digest, Event, ImageRecord, StoredMask
 from OncoDLLib.workflow.images import Image
 
 _SCHEMA = f"""
@@ -108,6 +108,19 @@ class Case:
 
     def add_packed_arrays(self, packed: dict[Digest, bytes]) -> None:
         self._unsaved_arrays.update(packed)
+
+    def add_image(self, image: Image) -> ImageRecord:
+        source, grid = image.source, image.volume.grid
+        return ImageRecord(
+            modality=source.modality,
+            summary=source.summary,
+            series_uid=source.series.key if source.series else "",
+            frame_uid=source.series.frame_uid if source.series else "",
+            paths=tuple(map(str, source.paths)),
+            shape=grid.shape,
+            origins_mm=self.add_array(grid.origins_mm),
+            steps_mm=self.add_array(grid.steps_mm),
+        )
 
     def add_mask(self, mask: Mask) -> StoredMask:
         return StoredMask(start=mask.start.tolist(), voxels=self.add_array(mask.voxels))

@@ -86,9 +86,11 @@ def side_by_side_png(image: Volume, maps: Mapping[str, Volume], region: Mask) ->
     def washed(plane: Grid) -> Iterator[np.ndarray]:
         grey = _grey(image, plane, CT_WINDOWS["Lung"])
         for one, top in zip(maps.values(), highest, strict=True):
-            share = (resample(one, plane, 0)[0] / max(top, 1e-9)).clip(0, 1)
+            # The nearest voxel, since a map that ends at the pleura would be interpolated into a false defect.
+            at = one.grid.to_index(plane.to_patient(np.moveaxis(np.indices((1, *plane.shape[1:])), 0, -1)[0]))
+            share = (ndimage.map_coordinates(one.voxels, np.moveaxis(at, -1, 0), order=0) / max(top, 1e-9)).clip(0, 1)
             wash = 0.3 * grey + 0.7 * colours[(255 * share).astype(int)]
-            yield np.where(share[..., None] > 0.05, wash, grey).astype(np.uint8)
+            yield np.where(share[..., None] > 0.01, wash, grey).astype(np.uint8)
 
     page = _page([list(washed(plane)) for plane in (coronal, axial)], ["RL"] * 2 * len(maps))
     for column, title in enumerate(maps):
@@ -112,7 +114,13 @@ def _page(rows: list[list[np.ndarray]], edge_letters: Sequence[str] = _EDGE_LETT
         row, column = divmod(index, len(rows[0]))
         for letter, x in zip(letters, (12, _PANE_PX - 12), strict=True):
             draw.text(
-                (column * _PANE_PX + x, (row + 0.5) * _PANE_PX), letter, "yellow", anchor="mm", font_size=_FONT_PX
+                (column * _PANE_PX + x, (row + 0.5) * _PANE_PX),
+                letter,
+                "yellow",
+                anchor="mm",
+                font_size=_FONT_PX,
+                stroke_width=2,
+                stroke_fill="black",
             )
     return page
 

@@ -9,14 +9,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 from pydantic import JsonValue
 
 from OncoDLLib.contours.lint import Fault, lint
 from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.mask import Mask
 from OncoDLLib.core.polygons import Polygons
-from OncoDLLib.core.rigid import IDENTITY, Rigid
+from OncoDLLib.core.rigid import IDENTITY
 from OncoDLLib.core.structure import Structure
 from OncoDLLib.dicom.archives import archive_of
 from OncoDLLib.dicom.rtstruct.contour_encoding import can_be_written_unchanged
@@ -27,17 +26,15 @@ from OncoDLLib.workflow.case import Case, case_path
 from OncoDLLib.workflow.case_format import (
     GRADES,
     CaseRecord,
-    ImageRecord,
     ImportedRoi,
     Listing,
-    RegistrationRecord,
     SignOff,
     State,
     StoredMask,
     StructureRecord,
 )
 from OncoDLLib.workflow.export import ExportOptions, Receipt, export_structures
-from OncoDLLib.workflow.fusion import Alignment, Fusion, known_alignment
+from OncoDLLib.workflow.fusion import Fusion
 from OncoDLLib.workflow.images import Image, Source
 from OncoDLLib.workflow.protocol import Proposal, Protocol, StructureSpec
 from OncoDLLib.workflow.snapshot import Snapshot
@@ -317,48 +314,6 @@ class Review:
         self._save("import", records, masks)
         return names
 
-    def alignment_of(self, overlay: Image) -> Alignment | None:
-        """The one approved in this case, else what the files say, else one that still awaits approval."""
-        known = known_alignment(overlay.source, self.image.source)
-        for record in self.case.record.registrations:
-            is_this_pair = (record.moving_image, record.fixed_image) == (overlay.fingerprint, self.image.fingerprint)
-            if is_this_pair and (record.approved or not known):
-                rigid = Rigid.of(np.array(record.rotation), np.array(record.translation_mm))
-                return Alignment(rigid, record.origin, record.approved)
-        return known
-
-    def save_alignment(self, fusion: Fusion) -> None:
-        """What was made through an earlier registration of the same images must then be accepted again."""
-        case, rigid, pair = (
-            self.case.record,
-            fusion.alignment.rigid,
-            (fusion.overlay.fingerprint, self.image.fingerprint),
-        )
-        record = RegistrationRecord(
-            moving_image=pair[0],
-            fixed_image=pair[1],
-            rotation=rigid.rotation.tolist(),
-            translation_mm=rigid.translation_mm.tolist(),
-            origin=fusion.alignment.origin,
-            approved=fusion.alignment.approved,
-        )
-        records = self.records
-        for name in with_dependants(records, self._made_through_another_alignment(fusion)):
-            reopen(records, name)
-        update = {
-            "structures": self._all_structures(records),
-            "images": case.images | {one.fingerprint: self._image_record(one) for one in (fusion.overlay, self.image)},
-            "registrations": (
-                *(one for one in case.registrations if (one.moving_image, one.fixed_image) != pair),
-                record,
-            ),
-        }
-        self.case.save(case.model_copy(update=update), "register", registration=record.model_dump(mode="json"))
-
-    def stale_flags(self, fusion: Fusion | None) -> list[str]:
-        names = self._made_through_another_alignment(fusion) if fusion else []
-        return [f"Made through a different registration than the one shown: {', '.join(names)}."] if names else []
-
     def entered(self, form: str) -> dict[str, str]:
         """What the user has typed into a form."""
         stored = self.case.record.clinical.get(form)
@@ -481,8 +436,8 @@ class Review:
             if records[name].state == "accepted" and conflict(records, masks, name):
                 reopen(records, name)
         update = {
-            "images": {**case.images, fingerprint: self._image_record(self.image)},
-            "structures": self._all_structures(records),
+            "images": {**case.images, fingerprint: self.case.add_image(self.image)},
+            "structures": self.all_structures(records),
             "listing": self._listing if self._listing and relist else case.listing,
         }
         changed: dict[str, JsonValue] = {
@@ -493,14 +448,10 @@ class Review:
         self.case.save(case.model_copy(update=update), action, image=fingerprint, structures=changed, **details)
         self.masks = masks
 
-    def _all_structures(self, records: Records) -> tuple[StructureRecord, ...]:
+    def all_structures(self, records: Records) -> tuple[StructureRecord, ...]:
+        """The case's, with these as this image's."""
         elsewhere = (one for one in self.case.record.structures if one.image != self.image.fingerprint)
         return (*elsewhere, *records.values())
-
-    def _made_through_another_alignment(self, fusion: Fusion) -> list[str]:
-        made_on = {name: one.model.drawn_on if one.model else one.spec.origin for name, one in self.records.items()}
-        series = fusion.overlay.source.summary
-        return [name for name, text in made_on.items() if series in text and not text.endswith(str(fusion))]
 
     def _original_of(self, roi: Roi, structure_set: StructureSet) -> ImportedRoi:
         return ImportedRoi(
@@ -508,19 +459,6 @@ class Review:
             roi_number=roi.number,
             points_mm=self.case.add_array(roi.polygons.points_mm),
             ring_sizes=self.case.add_array(roi.polygons.sizes),
-        )
-
-    def _image_record(self, image: Image) -> ImageRecord:
-        source, grid = image.source, image.volume.grid
-        return ImageRecord(
-            modality=source.modality,
-            summary=source.summary,
-            series_uid=source.series.key if source.series else "",
-            frame_uid=source.series.frame_uid if source.series else "",
-            paths=tuple(map(str, source.paths)),
-            shape=grid.shape,
-            origins_mm=self.case.add_array(grid.origins_mm),
-            steps_mm=self.case.add_array(grid.steps_mm),
         )
 
 

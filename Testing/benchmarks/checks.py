@@ -89,7 +89,7 @@ def _histograms(python):
 
 def _gamma():
     dose = open_dose(dicom_case("rt-breast-dvh") / "rtdose.dcm").volume
-    axes = [np.arange(size) * mm for size, mm in zip(dose.grid.shape, dose.grid.spacing_mm, strict=True)]
+    axes = tuple(np.arange(size) * mm for size, mm in zip(dose.grid.shape, dose.grid.spacing_mm, strict=True))
     for shift_mm, scale in ((2, 1.02), (5, 1.1)):
         moved = replace(dose.grid, origins_mm=dose.grid.origins_mm + np.array([shift_mm, 0, 0]))
         other = replace(dose, voxels=dose.voxels * scale, grid=moved)

@@ -14,6 +14,7 @@ from OncoDLLib.core.patient import Patient
 from OncoDLLib.core.rigid import IDENTITY, Rigid
 from OncoDLLib.core.structure import Structure
 from OncoDLLib.dicom.rtstruct.reader import read_structure_set
+from OncoDLLib.workflow.case_alignments import alignment_of, save_alignment, stale_flags
 from OncoDLLib.workflow.export import ExportOptions, export_registration, export_structures
 from OncoDLLib.workflow.fusion import COMPUTED, Alignment, Fusion, known_alignment
 from OncoDLLib.workflow.images import find_sources, open_image
@@ -116,13 +117,13 @@ def test_contours_on_another_series_land_on_the_ct_only_through_an_approved_regi
             review.take_in(found, found.rois)
         with pytest.raises(OncoDLError, match="not approved"):
             review.take_in(found, found.rois, Fusion(mr, Alignment(moved, COMPUTED, False)))
-        review.save_alignment(fusion := Fusion(mr, Alignment(moved, COMPUTED, True)))
+        save_alignment(review, fusion := Fusion(mr, Alignment(moved, COMPUTED, True)))
         review.take_in(found, found.rois, fusion)
     with Review(image) as review:
-        assert review.alignment_of(mr).approved and not review.stale_flags(fusion)
+        assert alignment_of(review, mr).approved and not stale_flags(review, fusion)
         review.accept("GTV")
-        review.save_alignment(better := Fusion(mr, Alignment(IDENTITY, COMPUTED, True)))
-        assert review.records["GTV"].state == "proposed" and "GTV" in review.stale_flags(better)[0]
+        save_alignment(review, better := Fusion(mr, Alignment(IDENTITY, COMPUTED, True)))
+        assert review.records["GTV"].state == "proposed" and "GTV" in stale_flags(review, better)[0]
         assert (
             np.linalg.norm(
                 review.masks["GTV"].centroid_mm - moved.points(found.rois[0].mask(mr.volume.grid).centroid_mm)

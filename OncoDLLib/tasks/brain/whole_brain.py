@@ -73,7 +73,7 @@ def _optic_structures(
     left_mm, right_mm = (eye.centroid_mm for eye in eyes)
     between_mm = (left_mm + right_mm) / 2
     patch = sampler.patch(patch_grid(network.card, orbits_centre_mm(between_mm, hippocampi_mm), axes))
-    orbits: Prediction = predict(network, patch, mirror=True)
+    orbits: Prediction = predict(network, patch, mirror=False)
     points_mm = patch.grid.to_patient(np.moveaxis(np.indices(patch.grid.shape), 0, -1))
     is_left = (points_mm - between_mm) @ (left_mm - right_mm) > 0
     found = {"OpticChiasm": _largest(orbits.probability("chiasm"), patch.grid, grid)}
