@@ -86,7 +86,8 @@ class MainPanel:
             self._workspace.page = "Review"
         self.tabs.blockSignals(True)
         for title, is_shown in applies.items():
-            self.tabs.setTabVisible(list(self.pages).index(title), is_shown)
+            if self.tabs.isTabVisible(index := list(self.pages).index(title)) != is_shown:
+                self.tabs.setTabVisible(index, is_shown)  # a call that changes nothing cancels Qt's pending layout
         self.tabs.setCurrentIndex(list(self.pages).index(self._workspace.page))
         self.tabs.blockSignals(False)
         for title, page in sorted(self.pages.items(), key=lambda item: item[0] == self._workspace.page):

@@ -49,6 +49,11 @@ def set_window(volume_node: Any, window: Window) -> None:
     volume_node.GetDisplayNode().SetWindowLevel(*window)
 
 
+def nodes_of(scene: Any, class_name: str) -> list[Any]:
+    """Not GetNodesByClass: Python never frees its collection, which would keep every patient's images in memory."""
+    return [scene.GetNthNodeByClass(index, class_name) for index in range(scene.GetNumberOfNodesByClass(class_name))]
+
+
 def remove_node(scene: Any, node: Any) -> None:
     for one in (node, node.GetDisplayNode(), node.GetStorageNode()):
         if one and one.GetScene():

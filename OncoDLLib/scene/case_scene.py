@@ -12,6 +12,7 @@ from OncoDLLib.core.structure import Colour
 from OncoDLLib.core.windows import windows_for
 from OncoDLLib.scene.arrays import (
     add_volume_node,
+    nodes_of,
     read_segment,
     remove_node,
     segment_version,
@@ -167,7 +168,7 @@ class CaseScene:
 
     def _remove_nodes(self) -> None:
         """Only this image's. Another's may be all that is left of a scene from another machine."""
-        for node in list(self.scene.GetNodesByClass("vtkMRMLDisplayableNode")):
+        for node in nodes_of(self.scene, "vtkMRMLDisplayableNode"):
             if node.GetAttribute(IMAGE_ATTRIBUTE) == self._review.image.fingerprint:
                 remove_node(self.scene, node)
 

@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 
 from OncoDLLib.core.grid import Grid
-from OncoDLLib.scene.arrays import LPS_RAS
+from OncoDLLib.scene.arrays import LPS_RAS, nodes_of
 
 _LETTERS = ("LR", "PA", "IS")  # the negative and positive end of each RAS axis
 
 
 def slice_nodes(scene: Any) -> list[Any]:
-    return list(scene.GetNodesByClass("vtkMRMLSliceNode"))
+    return nodes_of(scene, "vtkMRMLSliceNode")
 
 
 def composite_nodes(scene: Any) -> list[Any]:
-    return list(scene.GetNodesByClass("vtkMRMLSliceCompositeNode"))
+    return nodes_of(scene, "vtkMRMLSliceCompositeNode")
 
 
 def show_volume(scene: Any, volume_node: Any) -> None:

@@ -30,11 +30,15 @@ class Worker:
         self._warm_for, self._threads = warm_for, threads
         self._python = python
         self._process: subprocess.Popen[bytes] | None = None
-        self._one_call = threading.Lock()
+        self._one_call, self._one_start = threading.Lock(), threading.Lock()
         self.pid: int | None = None  # the interpreter's own; Slicer and Windows venvs start it through a launcher
 
     def start(self) -> subprocess.Popen[bytes]:
         """Start it now, so that torch is loaded by the time it is needed."""
+        with self._one_start:  # the window warms it up while a job's thread may be calling it
+            return self._started()
+
+    def _started(self) -> subprocess.Popen[bytes]:
         if self._process is None or self._process.poll() is not None:
             self.stop()
             # Slicer does not put an extension's folder on PYTHONPATH. -P keeps the working folder off sys.path.

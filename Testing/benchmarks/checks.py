@@ -93,7 +93,7 @@ def _gamma():
     for shift_mm, scale in ((2, 1.02), (5, 1.1)):
         moved = replace(dose.grid, origins_mm=dose.grid.origins_mm + np.array([shift_mm, 0, 0]))
         other = replace(dose, voxels=dose.voxels * scale, grid=moved)
-        theirs = [axes, dose.voxels, [*axes[:2], axes[2] + shift_mm], other.voxels, 3, 3]
+        theirs = [axes, dose.voxels, (*axes[:2], axes[2] + shift_mm), other.voxels, 3, 3]
         contenders = {
             "OncoDL": lambda other=other: compare_doses(dose, other),
             "pymedphys": lambda theirs=theirs: pymedphys.gamma(*theirs, lower_percent_dose_cutoff=10, max_gamma=2),

@@ -1,3 +1,4 @@
+import gc
 import importlib.util
 
 import numpy as np
@@ -126,3 +127,17 @@ def test_slices_show_the_voxels_and_not_the_surface(tilted):
     assert solid.GetPolyData().GetCenter() == pytest.approx((-15, 0, 0), abs=1.5)
     assert not solid.GetDisplayNode().GetVisibility2D()
     assert shown.drawn_node.GetDisplayNode().GetDisplayRepresentationName2D() == "Binary labelmap"
+
+
+def test_a_closed_patients_images_are_freed(mrml, review):
+    from vtkmodules.vtkCommonCore import vtkWeakReference
+
+    from OncoDLLib.scene.case_scene import CaseScene
+
+    shown, image = CaseScene(mrml.scene, review, lambda: None), vtkWeakReference()
+    image.Set(shown.volume_node)
+    shown.refresh()
+    shown.close()
+    del shown
+    gc.collect()
+    assert image.Get() is None

@@ -1,6 +1,7 @@
 import os
 import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -54,3 +55,11 @@ def test_behind_a_talkative_launcher_the_interpreter_itself_is_stopped(tmp_path,
     assert worker.pid != process.pid
     worker.stop()
     assert process.stdout.read() == b""  # returns only once every process that holds the pipe has ended
+
+
+def test_starting_from_several_threads_at_once_gives_one_process():
+    worker = Worker(warm_for="align")
+    with ThreadPoolExecutor(6) as pool:
+        processes = set(pool.map(lambda _: worker.start(), range(6)))
+    worker.stop()
+    assert len(processes) == 1
