@@ -46,6 +46,21 @@ def predict(
         )
 
 
+@commands.command()
+def models(model: Annotated[str | None, typer.Argument(metavar="[MODEL]", help="A name or a folder.")] = None) -> None:
+    """List the models that this site uses, or show one's card."""
+    from OncoDLLib.models.bundle import SHIPPED_BUNDLES, Bundle
+    from OncoDLLib.workflow.settings import Settings
+
+    settings = Settings.of_this_site()
+    for name in [model] if model else sorted(folder.name for folder in SHIPPED_BUNDLES.iterdir()):
+        card = Bundle.open(settings.model_for(name)).card
+        print(f"{name}: {card.title} ({card.checksum[:12]})\n  {card.main_limit}")
+        if model:
+            results = (f"{one.data}: {one.result}" for one in card.results)
+            print(f"Trained on: {card.training_data}", f"Licence: {card.licence}", *results, *card.limits, sep="\n")
+
+
 @recipes.callback(invoke_without_command=True)
 def train(
     context: typer.Context, list_recipes: Annotated[bool, typer.Option("--list", help="Name the recipes.")] = False
@@ -95,6 +110,30 @@ def head(
         say=partial(print, flush=True),
     )
     print(f"Wrote {bundle.card.title}, which has not been measured. Try it with: --model {out}")
+
+
+@recipes.command()
+def hippocampus(
+    out: options.OutFolder,
+    cohort: Annotated[Path | None, typer.Argument(metavar="[FOLDER]", help="Scans with both hippocampi.")] = None,
+    accepted: Annotated[bool, typer.Option("--accepted", help="Use the cases that were accepted here.")] = False,
+    modality: options.ModalityOption = None,
+    test: Annotated[list[str] | None, typer.Option(metavar="PATIENT", help="To hold out; by default a fifth.")] = None,
+    steps: Annotated[int, typer.Option(min=1)] = 300,
+    start: Annotated[str, typer.Option("--from", metavar="MODEL", help="The bundle to start from.")] = "head",
+    seed: Annotated[int, typer.Option(min=0, help="Of the split and the augmentation.")] = 0,
+    device: options.DeviceOption = "auto",
+) -> None:
+    """The shipped hippocampus network, fine-tuned to a site's own contours."""
+    if accepted == bool(cohort):
+        raise OncoDLError("Give a folder of contoured scans, or --accepted.")
+    from OncoDLLib.workflow.contoured_scans import accepted_scans, scans_in
+    from OncoDLLib.workflow.fine_tuning import fine_tune_hippocampus
+
+    scans, say = scans_in(cohort, modality) if cohort else list(accepted_scans()), partial(print, flush=True)
+    _print_results(
+        fine_tune_hippocampus(scans, out, steps=steps, test=test or (), start=start, seed=seed, device=device, say=say)
+    )
 
 
 @recipes.command()

@@ -49,6 +49,7 @@ class ModelCard(Record):
     main_limit: str
     structure_limits: dict[str, str] = Field(default_factory=dict)  # in place of main_limit, by structure
     draw_by_hand: tuple[str, ...] = ()  # structures that it draws too poorly to offer
+    hippocampus_ml: tuple[float, float] = (2.0, 6.0)  # the usual size in the style that it draws
     limits: tuple[str, ...]
     results: tuple[Measurement, ...]
     networks: dict[Annotated[str, Field(pattern=r"^\w+$")], NetworkCard] = Field(default_factory=dict)

@@ -28,6 +28,13 @@ class Prediction:
         return self._labels == self._classes.index(name)
 
     @torch.inference_mode()
+    def likeliest_but(self, name: str) -> np.ndarray:
+        """The index of each voxel's likeliest class, leaving this one out."""
+        logits = self._logits.clone()
+        logits[..., self._classes.index(name)] = -torch.inf
+        return logits.argmax(-1).to(torch.uint8).cpu().numpy()
+
+    @torch.inference_mode()
     def probability(self, *names: str) -> np.ndarray:
         """Of being any of these classes."""
         indices = [self._classes.index(name) for name in names]

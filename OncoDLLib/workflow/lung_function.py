@@ -97,8 +97,11 @@ def well_perfused(function: LungFunction, model: ModelUse, percentile: float) ->
 
 def keep(review: Review, found: MappedLungs) -> None:
     """Lungs that the case has already are kept as they are."""
-    if not any(name in review.records for name in found.lungs.masks):
-        review.propose(found.lungs)
+    is_first = not any(name in review.records for name in SIDES)
+    if new := tuple(
+        one for one in found.lungs.specs if one.name not in review.records and (is_first or not one.recipe)
+    ):
+        review.propose(replace(found.lungs, specs=new))
     _require_lungs(review)
     case, grid = review.case, found.mapped.perfusion.grid
     arrays = {kind: getattr(found.mapped, kind).voxels.astype(np.float16) for kind in _KINDS}

@@ -16,6 +16,7 @@ from OncoDLLib.workflow.export import Receipt, export_masks
 from OncoDLLib.workflow.images import Image
 from OncoDLLib.workflow.protocol import ModelUse, Proposal, Protocol, StructureSpec, tumour_conflict
 
+_MAPS = ("perfusion.nii.gz", "ventilation.nii.gz")  # which oncodl perfusion writes beside its masks
 PROVENANCE_FILE = "oncodl.json"
 _OFF_LATTICE_VOXELS = 0.05
 
@@ -95,6 +96,7 @@ def _refuse_unless_derived(spec: StructureSpec, masks: dict[str, Mask]) -> None:
 
 def _read_masks(folder: Path, image: Image) -> dict[str, Mask]:
     paths = [path for path in sorted(folder.iterdir()) if image_suffix(path) and not path.name.startswith(".")]
+    paths = [path for path in paths if path.name not in _MAPS]
     if not paths:
         raise OncoDLError(f"{folder} holds no NIfTI, NRRD or MHA masks.")
     view = RegularView(image.volume.grid)

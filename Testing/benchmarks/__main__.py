@@ -6,7 +6,7 @@ import os
 import tempfile
 from pathlib import Path
 
-PARTS = ("dicom", "department", "model", "checks", "tumours", "lungs", "accuracy", "window")
+PARTS = ("dicom", "department", "model", "checks", "tumours", "lungs", "accuracy", "fine_tuning", "window")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; all by default")

@@ -152,8 +152,8 @@ def test_a_blank_image_is_refused(modality):
 
 def test_implausible_volumes_are_flagged():
     usual, small = ball(axial_grid(), (15, 0, 0), 9.5), ball(axial_grid(), (-15, 0, 0), 6)
-    assert checks.flags(usual, usual) == []
-    assert [flag.split(" is ")[0].split(":")[0] for flag in checks.flags(usual, small)] == [
+    assert checks.flags(usual, usual, (2, 6)) == []
+    assert [flag.split(" is ")[0].split(":")[0] for flag in checks.flags(usual, small, (2, 6))] == [
         "The right hippocampus",
         "The sides are asymmetric",
     ]

@@ -10,7 +10,6 @@ from OncoDLLib.core.volume import Volume
 from OncoDLLib.models.inference import Prediction
 from OncoDLLib.tasks.brain.localiser import hippocampi_not_found
 
-USUAL_VOLUME_ML = (2.0, 6.0)
 USUAL_VOLUME_RATIO = 1.3
 THICKEST_SLICE_MM = 2.5
 WIDEST_GAP_MM = 10.5
@@ -69,9 +68,9 @@ def refuse_wrong_contrast(anatomy: Anatomy) -> None:
         )
 
 
-def flags(left: Mask, right: Mask) -> list[str]:
+def flags(left: Mask, right: Mask, usual_ml: tuple[float, float]) -> list[str]:
     found = []
-    low, high = USUAL_VOLUME_ML
+    low, high = usual_ml
     for name, side in (("left", left), ("right", right)):
         if not low <= side.volume_ml <= high:
             found.append(

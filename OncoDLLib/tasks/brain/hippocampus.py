@@ -40,7 +40,7 @@ def contour_hippocampi(image: Volume, planning: Volume, bundle: Bundle, device: 
     checks.refuse_if_cut_off([left.mask, right.mask])
     checks.refuse_if_not_a_brain(anatomy)
     checks.refuse_wrong_contrast(anatomy)
-    flags = checks.flags(left.mask, right.mask)
+    flags = checks.flags(left.mask, right.mask, bundle.card.hippocampus_ml)
     if planning is not image:
         left, right = (Finding.of(island, probability, planning.grid) for island in pair)
         checks.refuse_if_cut_off([left.mask, right.mask])

@@ -213,3 +213,14 @@ def test_the_modules_self_test_passes(application):
     application.module.OncoDL(parent)
     assert not parent.icon.isNull()
     application.module.OncoDLTest().runTest()
+
+
+def test_the_ruler_measures_between_two_placed_points(host):
+    lengths_mm = []
+    host.workspace.ruler.measure(lengths_mm.append)
+    assert host.workspace.ruler.is_measuring
+    line = host.scene.GetFirstNodeByClass("vtkMRMLMarkupsLineNode")
+    for point in ((0, 0, 0), (30, 40, 0)):
+        line.AddControlPoint(point)
+    settle(host.workspace)
+    assert lengths_mm == [50] and not host.workspace.ruler.is_measuring
