@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import tomllib
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, field_validator
 
 from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.files import data_folder
@@ -13,6 +13,7 @@ from OncoDLLib.core.record import Record, problems_in
 from OncoDLLib.dicom.peers import AeTitle, Destination, ListenSettings
 
 SETTINGS_NAME = "settings.toml"
+_REPLACEABLE = ("head", "gtv", "hpv", "pfs", "renal")
 
 
 class Settings(Record):
@@ -21,8 +22,16 @@ class Settings(Record):
     export_synthetic: bool = False
     destinations: dict[str, Destination] = Field(default_factory=dict)
     hpv_prevalence: float | None = Field(None, gt=0, lt=1)  # among oropharyngeal cancers here
-    models: dict[str, str] = Field(default_factory=dict)  # a bundle's folder, in place of the shipped one of that name
+    # A bundle's folder, in place of the shipped one of that name.
+    models: dict[str, str] = Field(default_factory=dict)
     listen: ListenSettings = ListenSettings()
+
+    @field_validator("models")
+    @classmethod
+    def _only_shipped_names(cls, models: dict[str, str]) -> dict[str, str]:
+        if unknown := [name for name in models if name.lower() not in _REPLACEABLE]:
+            raise ValueError(f"{unknown[0]!r} is not one of {', '.join(_REPLACEABLE)}")
+        return {name.lower(): folder for name, folder in models.items()}
 
     @classmethod
     def of_this_site(cls) -> Settings:

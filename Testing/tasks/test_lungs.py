@@ -111,6 +111,7 @@ def test_pairs_that_cannot_show_perfusion_are_refused(breath):
     for inhale, words in (
         (breath.exhale, "too little breathing"),
         (breath.inhale.cropped(np.s_[48:, 0:, 0:]), "cuts the lungs off"),
+        (Breath(7, blood_share=0).inhale, "would show noise"),
         (mirrored, "could not be registered|folds over"),
     ):
         with pytest.raises(OncoDLError, match=words):

@@ -1,6 +1,8 @@
 """HPV and progression-free survival: the form, the models, tables and refitting, on the real cohorts."""
 
 import csv
+import os
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -191,3 +193,11 @@ def test_any_text_is_read_or_refused_by_name(name, text):
         assert FORM.fields[name].label in str(error)
     else:
         assert all(any(one) for one in fits.values())
+
+
+def test_a_sites_model_is_used_however_its_name_is_cased_and_a_misspelt_one_is_refused(tmp_path):
+    settings = Path(os.environ["ONCODL_HOME"], "settings.toml")
+    for line, words in (("HPV = 'absent'", "absent is not a model bundle"), ("hvp = 'absent'", "'hvp' is not one of")):
+        settings.write_text(f"[models]\n{line}")
+        with pytest.raises(OncoDLError, match=words):
+            predicted("hpv", [WHOLE], tmp_path)

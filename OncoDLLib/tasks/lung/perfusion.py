@@ -16,7 +16,7 @@ from OncoDLLib.tasks.lung.motion import LEVELS, Motion, blurred, register
 _LEAST_BREATH = 0.04  # of the lungs' volume
 _MOST_FOLDED, _LEAST_MATCH, _LEAST_MATCH_WITH_PLANNING = 0.001, 0.6, 0.45
 _SUBREGION_SIGMA_MM, _PLEURA_STEPS, _BEYOND_STEPS, _VESSEL_G_ML = 10, 2, 8, 0.4
-_USUAL_MASS_CHANGE, _MOST_MASS_CHANGE = (0.015, 0.15), 0.35
+_LEAST_MASS_CHANGE, _USUAL_MASS_CHANGE, _MOST_MASS_CHANGE = 0.01, (0.02, 0.15), 0.35
 
 
 def map_function(exhale: Thorax, inhale: Thorax, device: str, progress: Progress = no_progress) -> FunctionMap:
@@ -46,6 +46,8 @@ def map_function(exhale: Thorax, inhale: Thorax, device: str, progress: Progress
     )
     total = total.clamp(min=1e-5)
     share = float(((gain / total).abs() * weights).sum() / (before * weights).sum())
+    if share < _LEAST_MASS_CHANGE:
+        raise OncoDLError(f"The lungs' mass changes by only {share:.1%}, so a map would show noise, not perfusion.")
     if share > _MOST_MASS_CHANGE:
         raise OncoDLError(
             f"The lungs' mass changes by {share:.0%}, which is not blood. Use phases of one scan, without contrast."
