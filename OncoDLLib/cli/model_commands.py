@@ -49,12 +49,11 @@ def predict(
 @commands.command()
 def models(model: Annotated[str | None, typer.Argument(metavar="[MODEL]", help="A name or a folder.")] = None) -> None:
     """List the models that this site uses, or show one's card."""
-    from OncoDLLib.models.bundle import SHIPPED_BUNDLES, Bundle
-    from OncoDLLib.workflow.settings import Settings
+    from OncoDLLib.models.bundle import SHIPPED_BUNDLES
+    from OncoDLLib.workflow.settings import site_bundle
 
-    settings = Settings.of_this_site()
     for name in [model] if model else sorted(folder.name for folder in SHIPPED_BUNDLES.iterdir()):
-        card = Bundle.open(settings.model_for(name)).card
+        card = site_bundle(name).card
         print(f"{name}: {card.title} ({card.checksum[:12]})\n  {card.main_limit}")
         if model:
             results = (f"{one.data}: {one.result}" for one in card.results)

@@ -11,11 +11,10 @@ from OncoDLLib.core.image_files import encode_nifti
 from OncoDLLib.core.markup import text_table
 from OncoDLLib.core.regular_view import RegularView
 from OncoDLLib.core.resample import resample_within
-from OncoDLLib.core.rigid import IDENTITY
 from OncoDLLib.tasks.lung.function import SHARE_HEADINGS
 from OncoDLLib.workflow import lung_function
 from OncoDLLib.workflow.export import ExportOptions
-from OncoDLLib.workflow.fusion import Alignment, Fusion
+from OncoDLLib.workflow.fusion import SHARED_COORDINATES, Fusion
 from OncoDLLib.workflow.images import Image, Source, find_sources, pick_source
 from OncoDLLib.workflow.lung_mapping import map_lungs
 from OncoDLLib.workflow.planning import reviewed_alignment
@@ -97,4 +96,4 @@ def _measured(path: Path, image: Image, registration: Path | None) -> Fusion:
     source = pick_source(sources, option="--spect")
     if source.series and image.source.series:
         return Fusion(source.load(), reviewed_alignment(source, image.source, registration))
-    return Fusion(source.load(), Alignment(IDENTITY, "their files' coordinates", True))
+    return Fusion(source.load(), SHARED_COORDINATES)

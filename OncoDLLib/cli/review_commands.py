@@ -98,7 +98,7 @@ def review(
             return
         if action == "contour":
             from OncoDLLib.cli.contouring import run_model
-            from OncoDLLib.workflow.lesions import take_lesions
+            from OncoDLLib.workflow.lesions import take_proposal
 
             if (
                 at_stake := [name for name in opened.records if name == "GTVp"]
@@ -108,8 +108,7 @@ def review(
                 raise OncoDLError(
                     f"That would replace the work on {', '.join(at_stake)}. Do it in the app, which asks."
                 )
-            proposal = run_model(image, fusion, protocol, seed, model=model, device=device)
-            (take_lesions if proposal.specs[0].is_unmarked else Review.propose)(opened, proposal)
+            take_proposal(opened, run_model(image, fusion, protocol, seed, model=model, device=device))
         elif action == "perfusion":
             from OncoDLLib.cli.perfusion import map_case
 

@@ -3,16 +3,15 @@
 from typing import Any
 
 from OncoDLLib.core.errors import OncoDLError
-from OncoDLLib.models.bundle import Bundle
 from OncoDLLib.panels import widgets
 from OncoDLLib.panels.workspace import Workspace
 from OncoDLLib.workflow.protocol import Protocol
-from OncoDLLib.workflow.settings import Settings
+from OncoDLLib.workflow.settings import site_bundle
 
 
 def _described(model: str) -> str:
     try:
-        card = Bundle.open(Settings.of_this_site().model_for(model)).card
+        card = site_bundle(model).card
     except OncoDLError as error:
         return str(error)
     return f"Model: {card.title}. {card.main_limit}"

@@ -90,10 +90,7 @@ class Perfusing:
 
     def show(self, kind: str) -> None:
         with self._workspace.action():
-            if self.function:
-                self._workspace.fusing.show_computed(
-                    MAP_TITLES[kind], self.function.shown(getattr(self.function.mapped, kind))
-                )
+            self._show(kind)
 
     def contour(self, percentile: float) -> None:
         workspace, function, model = self._workspace, self.function, self.model
@@ -149,8 +146,12 @@ class Perfusing:
                 self.function, self.model = lung_function.kept_function(review)
             except OncoDLError as error:
                 self._workspace.tell(str(error))
-        if kind in MAP_TITLES and self.function:
-            fusing.show_computed(MAP_TITLES[kind], self.function.shown(getattr(self.function.mapped, kind)))
+        if kind in MAP_TITLES:
+            self._show(kind)
+
+    def _show(self, kind: str) -> None:
+        if function := self.function:
+            self._workspace.fusing.show_computed(MAP_TITLES[kind], function.shown(getattr(function.mapped, kind)))
 
     def close(self) -> None:
         self._added, self._made_from, self.function, self.model, self.checks = [], None, None, None, {}

@@ -32,7 +32,7 @@ from OncoDLLib.scene.case_scene import CaseScene
 from OncoDLLib.workflow.case import case_path
 from OncoDLLib.workflow.export import Receipt
 from OncoDLLib.workflow.images import Image, Source, find_sources, obvious_source, pick_source
-from OncoDLLib.workflow.lesions import take_lesions
+from OncoDLLib.workflow.lesions import take_proposal
 from OncoDLLib.workflow.planning import propose
 from OncoDLLib.workflow.protocol import Proposal
 from OncoDLLib.workflow.review import Review
@@ -290,7 +290,7 @@ class Workspace:
     def _take_proposal(self, proposal: Proposal) -> None:
         if self.review:
             is_lesions = proposal.specs[0].is_unmarked
-            (take_lesions if is_lesions else Review.propose)(self.review, proposal)
+            take_proposal(self.review, proposal)
             self.lesioning.forget_clicks()
             self.receipt = None
             first = next(spec.name for spec in proposal.specs if spec.name in self.review.records)

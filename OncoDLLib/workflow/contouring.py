@@ -5,7 +5,6 @@ from pathlib import Path
 from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.progress import Progress, no_progress
 from OncoDLLib.core.volume import Volume
-from OncoDLLib.models.bundle import Bundle
 from OncoDLLib.models.device import run_with_cpu_fallback
 from OncoDLLib.tasks.brain.hippocampus import contour_hippocampi
 from OncoDLLib.tasks.brain.whole_brain import contour_whole_brain
@@ -13,7 +12,7 @@ from OncoDLLib.tasks.gtv.request import Method
 from OncoDLLib.tasks.lung.anatomy import Thorax
 from OncoDLLib.workflow.lesion_contouring import propose_lesions
 from OncoDLLib.workflow.protocol import Proposal, Protocol
-from OncoDLLib.workflow.settings import Settings
+from OncoDLLib.workflow.settings import site_bundle
 
 _TASKS = {"hippocampus": contour_hippocampi, "whole-brain": contour_whole_brain}
 _SEES_THE_PLANNING_IMAGE = {"whole-brain"}
@@ -36,7 +35,7 @@ def contour(
     plan = Protocol.named(protocol)
     if plan.task == "gtv":
         return propose_lesions(image, onto or image, method or Method(), model=model, device=device, progress=progress)
-    bundle = Bundle.open(model or Settings.of_this_site().model_for(plan.model))
+    bundle = site_bundle(plan.model, model)
     card = bundle.card
     planning = onto or image
     for seen in (image, planning) if plan.task in _SEES_THE_PLANNING_IMAGE else (image,):

@@ -34,6 +34,7 @@ class Alignment:
 
 
 SHARED_FRAME = Alignment(IDENTITY, "their shared frame of reference", approved=True)
+SHARED_COORDINATES = Alignment(IDENTITY, "their files' coordinates", approved=True)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from OncoDLLib.tasks.gtv.lesion import contour_lesion
 from OncoDLLib.tasks.gtv.request import LesionRequest, Method, refuse_unless_suv
 from OncoDLLib.tasks.result import Finding
 from OncoDLLib.workflow.protocol import ModelUse, Proposal, StructureSpec
-from OncoDLLib.workflow.settings import Settings
+from OncoDLLib.workflow.settings import site_bundle
 
 _THRESHOLD_LIMIT = "A threshold follows uptake only: it leaves out necrosis, and runs into any uptake that it touches."
 
@@ -33,7 +33,7 @@ def lesion_at(
     """The lesion under the request's clicks, on a grid in the PET's frame of reference."""
     progress(0.3, "Contouring the lesion")
     refuse_unless_suv(pet)
-    bundle = _bundle("gtv", model)
+    bundle = site_bundle("gtv", model)
     found, used = run_with_cpu_fallback(
         lambda on: contour_lesion(pet, target, request, _network(bundle, request.method, on)), device
     )
@@ -48,7 +48,7 @@ def propose_lesions(
         raise OncoDLError(
             "Finding lesions needs the CT too. With a PET alone, click on the tumour, or give --seed=X,Y,Z."
         )
-    bundle, head = _bundle("gtv", model), _bundle("head", None)
+    bundle, head = site_bundle("gtv", model), site_bundle("head")
     found, used = run_with_cpu_fallback(
         lambda on: find_lesions(
             pet, ct, ready_segmenter(head, "coarse", on), _network(bundle, method, on), method, progress
@@ -61,10 +61,6 @@ def propose_lesions(
         )
     specs = [StructureSpec.lesion(number) for number in range(1, len(found.lesions) + 1)]
     return _proposal(specs, [one.flagged(found.notes) for one in found.lesions], bundle, method, used)
-
-
-def _bundle(name: str, model: str | Path | None) -> Bundle:
-    return Bundle.open(model or Settings.of_this_site().model_for(name))
 
 
 def _network(bundle: Bundle, method: Method, device: Device) -> Segmenter | None:

@@ -38,7 +38,12 @@ def propose_at(
     return proposal.made_from(image, fusion if image.volume.modality != "PT" else None)
 
 
-def take_lesions(review: Review, proposal: Proposal) -> None:
+def take_proposal(review: Review, proposal: Proposal) -> None:
+    """Any protocol's."""
+    (_take_lesions if proposal.specs[0].is_unmarked else Review.propose)(review, proposal)
+
+
+def _take_lesions(review: Review, proposal: Proposal) -> None:
     """In place of every lesion that is still unmarked. Those that were marked stay, and are not proposed again."""
     marked = [
         review.masks[name] for name, one in review.records.items() if one.spec.is_tumour and not one.spec.is_unmarked

@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from OncoDLLib.core.errors import OncoDLError
-from OncoDLLib.core.rigid import IDENTITY
-from OncoDLLib.workflow.fusion import Alignment, Fusion, alignment_from_file, known_alignment
+from OncoDLLib.workflow.fusion import SHARED_COORDINATES, Alignment, Fusion, alignment_from_file, known_alignment
 from OncoDLLib.workflow.images import FILE_MODALITIES, Image, Source, open_image, pick_source
 from OncoDLLib.workflow.lesions import pet_for
 from OncoDLLib.workflow.protocol import Proposal, Protocol
@@ -75,7 +74,7 @@ def _open_files(
     image = pick_source(sources, modality=modality or assumed).load()
     if not other_file:
         return image, None
-    return image, Fusion(open_image(other_file, modality=kind), Alignment(IDENTITY, "their files' coordinates", True))
+    return image, Fusion(open_image(other_file, modality=kind), SHARED_COORDINATES)
 
 
 def propose(

@@ -7,7 +7,7 @@ import operator
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import cache, reduce
 from typing import TYPE_CHECKING
 
 from OncoDLLib.contours.margins import with_margin
@@ -139,6 +139,7 @@ class Protocol(Record):
     structures: tuple[StructureSpec, ...]  # a derived structure comes after its sources
 
     @classmethod
+    @cache  # panels ask at every refresh
     def named(cls, name: str) -> Protocol:
         if name.lower() not in cls.names():
             raise OncoDLError(f"There is no protocol {name!r}. Choose from: {', '.join(cls.names())}.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import tomllib
+from pathlib import Path
 
 from pydantic import Field, ValidationError, field_validator
 
@@ -11,6 +12,7 @@ from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.files import data_folder
 from OncoDLLib.core.record import Record, problems_in
 from OncoDLLib.dicom.peers import AeTitle, Destination, ListenSettings
+from OncoDLLib.models.bundle import Bundle
 
 SETTINGS_NAME = "settings.toml"
 _REPLACEABLE = ("head", "gtv", "hpv", "pfs", "renal")
@@ -43,9 +45,6 @@ class Settings(Record):
         except (tomllib.TOMLDecodeError, UnicodeError) as error:
             raise OncoDLError(f"{path} is not TOML in UTF-8: {error}.") from error
 
-    def model_for(self, shipped_name: str) -> str:
-        return str(data_folder() / self.models[shipped_name]) if shipped_name in self.models else shipped_name
-
     def destination(self, name: str) -> Destination:
         """A named destination, or one written as AE_TITLE@host:port."""
         if named := [one for key, one in self.destinations.items() if key.casefold() == name.casefold()]:
@@ -60,3 +59,10 @@ class Settings(Record):
             f"There is no destination {name!r}. Give AE_TITLE@host:port, "
             f"or a name from {data_folder() / SETTINGS_NAME} ({known})."
         )
+
+
+def site_bundle(name: str, chosen: str | Path | None = None) -> Bundle:
+    """The one chosen, else the site's own in place of that name, else the shipped one."""
+    if not chosen and (own := Settings.of_this_site().models.get(name)) is not None:
+        return Bundle.open(data_folder() / own)
+    return Bundle.open(chosen or name)

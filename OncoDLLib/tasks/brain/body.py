@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
+from OncoDLLib.contours.holes import with_holes_filled
 from OncoDLLib.contours.runs import largest_islands
 from OncoDLLib.core.mask import Mask, bounding_box, box_at, box_start
 from OncoDLLib.core.volume import Volume
@@ -53,12 +54,4 @@ def _opened(voxels: np.ndarray, widths: np.ndarray) -> np.ndarray:
         for _ in range(width - 1):
             lines = np.moveaxis(voxels, axis, 0)
             lines[1:] |= lines[:-1]
-    return voxels
-
-
-def with_holes_filled(voxels: np.ndarray) -> np.ndarray:
-    """Slice by slice, in place."""
-    for plane in voxels:
-        air, _ = ndimage.label(np.pad(~plane, 1, constant_values=True))
-        plane[:] = air[1:-1, 1:-1] != 1
     return voxels

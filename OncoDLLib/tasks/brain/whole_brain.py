@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
+from OncoDLLib.contours.holes import holes_in, with_holes_filled
 from OncoDLLib.contours.runs import largest_islands, tidied
 from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.grid import Grid
@@ -12,7 +13,7 @@ from OncoDLLib.core.volume import Volume
 from OncoDLLib.models.bundle import Bundle
 from OncoDLLib.models.device import Device
 from OncoDLLib.models.inference import Prediction, Segmenter, ready_segmenter
-from OncoDLLib.tasks.brain.body import IN_PLANE, outline, with_holes_filled
+from OncoDLLib.tasks.brain.body import IN_PLANE, outline
 from OncoDLLib.tasks.brain.hippocampus import contour_hippocampi, head_axes
 from OncoDLLib.tasks.brain.localiser import left_and_right
 from OncoDLLib.tasks.brain.preprocessing import PatchSampler, orbits_centre_mm, patch_grid, predict
@@ -100,8 +101,7 @@ def _above_the_cord(brain: np.ndarray, brainstem: np.ndarray, patch: Grid) -> np
 
 def _without_holes(probability: np.ndarray) -> np.ndarray:
     """A calcification or a resection cavity is still inside the brain."""
-    outside, _ = ndimage.label(np.pad(probability <= 0.5, 1, constant_values=True))
-    return np.where(outside[1:-1, 1:-1, 1:-1] > 1, np.float32(0.75), probability)
+    return np.where(holes_in(probability > 0.5), np.float32(0.75), probability)
 
 
 def _without_skull(brain: Mask, ct: Volume) -> Mask:

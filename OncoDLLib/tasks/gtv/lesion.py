@@ -64,8 +64,10 @@ def _by_network(pet: Volume, request: LesionRequest, network: Segmenter) -> Volu
         raise OncoDLError(
             f"The uptake there, SUV {suv[own].max():.1f}, does not stand out. Click on the tumour, or draw it by hand."
         )
+    if not request.looseness:
+        return Volume(probability, grid)
     loosened = _loosened(probability * ndimage.binary_dilation(own, iterations=2), suv, own, request.looseness)
-    return Volume(_obeying(loosened, inside, outside, grid) if request.looseness else probability, grid)
+    return Volume(_obeying(loosened, inside, outside, grid), grid)
 
 
 class _Look(NamedTuple):
@@ -114,7 +116,7 @@ def _by_threshold(pet: Volume, request: LesionRequest) -> Volume:
     highest = max(float(pet.voxels[pet.grid.box_around(np.array(request.inside_mm[:1]))].max()), 0.01)
     # The click may be beside the peak, so climb until the region holds nothing hotter nearby.
     for _ in range(10):
-        region = _islands_at(Volume(over(share * highest).voxels, pet.grid), request, reach_mm=_PEAK_REACH_MM)
+        region = _islands_at(over(share * highest), request)
         if region.is_empty or (hottest := float(pet.voxels[region.box][region.voxels].max())) <= highest:
             break
         highest = hottest
@@ -130,7 +132,7 @@ def _nearer_inside(grid: Grid, request: LesionRequest) -> np.ndarray:
     return inside < outside
 
 
-def _islands_at(probability: Volume, request: LesionRequest, reach_mm: float = _PEAK_REACH_MM) -> Mask:
+def _islands_at(probability: Volume, request: LesionRequest) -> Mask:
     """The island nearest each click, if it is within reach."""
     over = Mask.of(probability.grid, probability.voxels > 0.5)
     if over.is_empty:
@@ -138,5 +140,5 @@ def _islands_at(probability: Volume, request: LesionRequest, reach_mm: float = _
     islands = ndimage.label(over.voxels, np.ones((3, 3, 3)))[0]
     points_mm, numbers = over.points_mm(), islands[over.voxels]
     apart_mm = (np.linalg.norm(points_mm - point, axis=1) for point in request.inside_mm)
-    wanted = [numbers[one.argmin()] for one in apart_mm if one.min() <= reach_mm]
+    wanted = [numbers[one.argmin()] for one in apart_mm if one.min() <= _PEAK_REACH_MM]
     return Mask.of(over.grid, np.isin(islands, wanted), over.start)

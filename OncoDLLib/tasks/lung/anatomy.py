@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from OncoDLLib.contours.holes import with_holes_filled
 from OncoDLLib.contours.runs import tidied
 from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.grid import Grid
@@ -77,7 +78,7 @@ def _surveyed(image: Volume) -> Mask:
         raise OncoDLError(_NO_LUNGS)
     grid = Grid(image.grid.origins_mm[:: strides[0]], image.grid.steps_mm * strides[1:, None], *hu.shape[1:])
     along_body = int(np.abs(grid.mean_steps_mm[:, 2] / grid.spacing_mm).argmax())
-    body = np.moveaxis(_filled(np.moveaxis(hu > _LUNG_HU, along_body, 0)), 0, along_body)
+    body = np.moveaxis(with_holes_filled(np.moveaxis(hu > _LUNG_HU, along_body, 0)), 0, along_body)
     parts = _large_parts(body & (hu <= _LUNG_HU) & (hu > -985), grid.spacing_mm.prod())
     lungs = Mask.of(grid, parts)
     if not 2 * _LEAST_LUNG_ML < lungs.volume_ml < _MOST_LUNGS_ML:
@@ -85,15 +86,8 @@ def _surveyed(image: Volume) -> Mask:
     return lungs
 
 
-def _filled(voxels: np.ndarray) -> np.ndarray:
-    """With the holes of each slice filled."""
-    in_plane = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
-    gaps, _ = ndimage.label(np.pad(~voxels, ((0, 0), (1, 1), (1, 1)), constant_values=True), in_plane)
-    return gaps[:, 1:-1, 1:-1] != gaps[:, :1, :1]
-
-
 def _enclosed(air: np.ndarray) -> np.ndarray:
-    return air & _filled(~air)
+    return air & with_holes_filled(~air)
 
 
 def _large_parts(voxels: np.ndarray, voxel_mm3: float) -> np.ndarray:
@@ -128,7 +122,9 @@ def _lungs_in(air: np.ndarray) -> np.ndarray:
     airway = _airway(air & ~(left | right), left | right)
     left, right = _competing([left, right], air & ~airway, _THIN_EDGE_STEPS)
     # Vessels belong to the lung, but the mediastinum and tumours on the wall do not.
-    left, right = (_filled(shrunk(grown(one, 2), 2)) & ~other for one, other in ((left, right), (right, left)))
+    left, right = (
+        with_holes_filled(shrunk(grown(one, 2), 2)) & ~other for one, other in ((left, right), (right, left))
+    )
     return np.where(left, 1, 2 * right).astype(np.uint8)
 
 

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
+from OncoDLLib.contours.holes import holes_in
 from OncoDLLib.contours.metrics import dice
 from OncoDLLib.contours.runs import tidied
 from OncoDLLib.core.errors import OncoDLError
@@ -90,10 +91,8 @@ class LungFunction:
     def _above(self, voxels: np.ndarray, percentile: float) -> np.ndarray:
         """Closed and filled. It runs on past the lungs' edge, which is then taken from the finer planning image."""
         above = voxels > np.percentile(voxels[self._inside], percentile)
-        gaps, _ = ndimage.label(
-            np.pad(~ndimage.minimum_filter(ndimage.maximum_filter(above, 3), 3), 1, constant_values=True)
-        )
-        return gaps[1:-1, 1:-1, 1:-1] != 1
+        closed = ndimage.minimum_filter(ndimage.maximum_filter(above, 3), 3)
+        return closed | holes_in(closed)
 
     def _covering(self, volume: Volume, title: str) -> np.ndarray:
         voxels = resample(volume, self.mapped.perfusion.grid, outside=np.nan)

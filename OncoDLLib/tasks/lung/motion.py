@@ -73,7 +73,7 @@ def register(
         finer = _Spline(shape, level.knot_mm / voxel_mm)
         knots = finer.fitted(spline, knots, voxels) if spline else torch.zeros((3, *finer.counts), device=device)
         spline = finer
-        knots, match = _optimised(spline, knots, images, inside, offset, level, voxel_mm)
+        knots, match = _optimised(spline, knots, images, inside, offset, level)
     assert spline
     indices = spline.at(knots, voxels) + torch.stack(torch.meshgrid(voxels, indexing="ij")) + offset.view(3, 1, 1, 1)
     a, b, c = (spline.at(knots, voxels, axis) + torch.eye(3, device=device)[axis].view(3, 1, 1, 1) for axis in range(3))
@@ -129,7 +129,7 @@ class _Spline:
 
 
 def _optimised(
-    spline: _Spline, knots: Tensor, images: list[Tensor], inside: Tensor, offset: Tensor, level: Level, voxel_mm: float
+    spline: _Spline, knots: Tensor, images: list[Tensor], inside: Tensor, offset: Tensor, level: Level
 ) -> tuple[Tensor, float]:
     fixed, moving, inside = (functional.avg_pool3d(one[None], level.shrink)[0] for one in (*images, inside))
     fixed, moving, centre = _pattern(fixed), _pattern(moving), (level.shrink - 1) / 2

@@ -11,8 +11,8 @@ from pydantic import ValidationError
 
 from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.record import Record, problems_in
-from OncoDLLib.models.bundle import Bundle, ModelCard
-from OncoDLLib.workflow.settings import Settings
+from OncoDLLib.models.bundle import ModelCard
+from OncoDLLib.workflow.settings import site_bundle
 
 Parameters = TypeVar("Parameters", bound=Record)
 
@@ -27,8 +27,7 @@ class TableModel(Generic[Parameters]):
 
 
 def open_model(task: str, kind: type[Parameters], model: str | Path | None = None) -> TableModel[Parameters]:
-    """The one given, else the site's, else the shipped one."""
-    bundle = Bundle.open(model or Settings.of_this_site().model_for(task))
+    bundle = site_bundle(task, model)
     if bundle.card.task != task:
         raise OncoDLError(f"The model {bundle.card.title} is for {bundle.card.task}, not {task}.")
     try:
