@@ -48,9 +48,10 @@ class Exporting:
 
     def report(self, folder: Path) -> None:
         if review := self._workspace.review:
+            fusion = self._workspace.fusing.fusion
             checks = replace(
                 self._workspace.checking.checks,
-                pet=self._workspace.lesioning.pet,
+                pet=self._workspace.lesioning.pet if not fusion or fusion.alignment.approved else None,
                 lungs=list(self._workspace.perfusing.checks.values()),
             )
             name = f"report_{safe_name(review.image.source.patient.id)}_{datetime.now():%Y%m%d-%H%M%S}.html"
