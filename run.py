@@ -34,9 +34,9 @@ def main(arguments: list[str]) -> int:
     if sys.version_info < (3, 11):  # noqa: UP036 - this file is what an older Python meets first
         sys.exit("OncoDL needs Python 3.11 or newer.")
     if arguments[:1] == ["test"]:
-        install("desktop,cluster,dev")
+        install("desktop,cluster,train,dev")
         return subprocess.call([str(PYTHON), "-m", "pytest", *arguments[1:]], cwd=ROOT)
-    install("desktop")
+    install("desktop,train" if arguments[:1] in (["train"], ["evaluate"]) or "import" in arguments[:2] else "desktop")
     return subprocess.call([str(PYTHON), "-P", "-m", "OncoDLLib.cli", *arguments])
 
 

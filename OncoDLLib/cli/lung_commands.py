@@ -20,9 +20,10 @@ def perfusion(
     dose: Annotated[Path | None, typer.Option(metavar="RTDOSE", help="For functional dose.")] = None,
     spect: Annotated[Path | None, typer.Option(metavar="PATH", help="Measured perfusion, to compare with.")] = None,
     registration: options.RegistrationOption = None,
+    model: options.ModelOption = None,
     device: options.DeviceOption = "auto",
 ) -> None:
     """Map synthetic lung perfusion and ventilation, and contour the well-perfused lung."""
     from OncoDLLib.cli.perfusion import write_perfusion
 
-    write_perfusion(paths, out, planning, series, percentile, dose, spect, registration, device)
+    write_perfusion(paths, out, planning, series, percentile, dose, spect, registration, model, device)

@@ -16,6 +16,7 @@ from OncoDLLib.cli import (
     patient_commands,
     qa_commands,
     review_commands,
+    training_commands,
 )
 from OncoDLLib.core.errors import OncoDLError, plain_message
 
@@ -27,6 +28,7 @@ _IN_HELP_ORDER = (
     cohort_commands,
     network_commands,
     model_commands,
+    training_commands,
 )
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for module in _IN_HELP_ORDER:
@@ -53,7 +55,7 @@ def main() -> None:
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
         app(prog_name="oncodl")
-    except (OncoDLError, OSError) as error:
+    except (OncoDLError, OSError, ModuleNotFoundError) as error:
         sys.exit(f"oncodl: {plain_message(error)}")
     except MemoryError:
         sys.exit("oncodl: There is not enough memory for this image.")

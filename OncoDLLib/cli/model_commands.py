@@ -1,40 +1,44 @@
-"""The commands that make models, and that use those on tables."""
+"""The commands that use, measure, list and import models."""
 
-import math
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from OncoDLLib.cli import options
+from OncoDLLib.cli.groups import group_with_fallback
 from OncoDLLib.core.errors import OncoDLError
 
-if TYPE_CHECKING:
-    from OncoDLLib.models.bundle import Bundle
-
 commands = typer.Typer()
-recipes = typer.Typer(rich_markup_mode=None)
-commands.add_typer(recipes, name="train")
+models = typer.Typer(rich_markup_mode=None, cls=group_with_fallback("show"))
+commands.add_typer(models, name="models")
 
-_DEFAULT_MINUTES, _MOST_SHOWN = 10, 20
-_Tables = Annotated[
-    list[Path], typer.Argument(metavar="TABLE...", help="A site's own, or a folder of the publishers'.")
-]
+_MOST_SHOWN = 20
+_Model = Annotated[str, typer.Argument(metavar="MODEL", help="A name or a folder.")]
 
 
 @commands.command()
 def predict(
     task: Annotated[str, typer.Argument(metavar="hpv|pfs|renal")],
-    table: Annotated[Path, typer.Argument(metavar="TABLE", help="CSV or a workbook, with a row for each patient.")],
     out: Annotated[Path, typer.Option("--out", metavar="FILE.csv", help="The table to write.")],
+    table: Annotated[Path | None, typer.Argument(metavar="TABLE", help="CSV or a workbook, a row a patient.")] = None,
+    images: Annotated[Path | None, typer.Option(metavar="FOLDER", help="A cohort, for a --model on images.")] = None,
     model: options.ModelOption = None,
     prevalence: Annotated[float | None, typer.Option(help="The local share of oropharyngeal cancers with HPV.")] = None,
+    device: options.DeviceOption = "auto",
 ) -> None:
     """Give each patient's HPV probability, risk of progression or renal mass risk, with its interval."""
-    from OncoDLLib.workflow.outcomes.scoring import predict_table
+    if images and model and prevalence is None:
+        from OncoDLLib.workflow.learning.cohorts import Cohort
+        from OncoDLLib.workflow.learning.predicting import predict_cohort
 
-    scored = predict_table(task, table, out, model=model, prevalence=prevalence)
+        scored = predict_cohort(task.lower(), Cohort(images, [table] if table else []), out, model, device=device)
+    elif images or not table:
+        raise OncoDLError("Give a table; or --images with a --model, which keeps the prevalence of its own cohort.")
+    else:
+        from OncoDLLib.workflow.outcomes.scoring import predict_table
+
+        scored = predict_table(task, table, out, model=model, prevalence=prevalence)
     print(f"Scored {scored.count:,} patients into {out}", scored.model, sep="\n")
     if scored.unused_headings:
         print(f"Columns not used: {', '.join(scored.unused_headings)}")
@@ -47,141 +51,80 @@ def predict(
 
 
 @commands.command()
-def models(model: Annotated[str | None, typer.Argument(metavar="[MODEL]", help="A name or a folder.")] = None) -> None:
-    """List the models that this site uses, or show one's card."""
-    from OncoDLLib.models.bundle import SHIPPED_BUNDLES
-    from OncoDLLib.workflow.settings import site_bundle
-
-    for name in [model] if model else sorted(folder.name for folder in SHIPPED_BUNDLES.iterdir()):
-        card = site_bundle(name).card
-        print(f"{name}: {card.title} ({card.checksum[:12]})\n  {card.main_limit}")
-        if model:
-            results = (f"{one.data}: {one.result}" for one in card.results)
-            print(f"Trained on: {card.training_data}", f"Licence: {card.licence}", *results, *card.limits, sep="\n")
-
-
-@recipes.callback(invoke_without_command=True)
-def train(
-    context: typer.Context, list_recipes: Annotated[bool, typer.Option("--list", help="Name the recipes.")] = False
-) -> None:
-    """Train a model bundle."""
-    if list_recipes:
-        for recipe in recipes.registered_commands:
-            assert recipe.callback
-            print(f"{recipe.callback.__name__}: {recipe.callback.__doc__}")
-        raise typer.Exit
-    if context.invoked_subcommand is None:
-        raise OncoDLError("Name a recipe. To see them, run: oncodl train --list")
-
-
-@recipes.command()
-def head(
-    label_maps: Annotated[Path, typer.Argument(metavar="FOLDER", help="Whole-head maps, FreeSurfer-numbered.")],
+def evaluate(
+    model: _Model,
     out: options.OutFolder,
-    network: Annotated[
-        list[str] | None, typer.Option(metavar="coarse|fine|organs|optics", help="By default, all four.")
-    ] = None,
-    minutes: Annotated[float | None, typer.Option(min=0.001, help="For each network; by default 10.")] = None,
-    steps: Annotated[int | None, typer.Option(min=1, help="For each network, in place of a time.")] = None,
-    start: Annotated[str, typer.Option("--from", metavar="MODEL", help="The bundle to start from.")] = "head",
-    from_scratch: Annotated[bool, typer.Option("--from-scratch", help="Start from random weights.")] = False,
-    resume: Annotated[bool, typer.Option("--resume", help="Train the bundle in --out further.")] = False,
-    learning_rate: Annotated[float | None, typer.Option(min=1e-8, max=1, help="The peak rate.")] = None,
-    seed: Annotated[int, typer.Option(min=0, help="Of the simulation.")] = 0,
-    device: options.DeviceOption = "auto",
-) -> None:
-    """The head networks, on CT and MR simulated from label maps."""
-    from OncoDLLib.training.head import train_head
-    from OncoDLLib.training.head_patches import LESSONS
-    from OncoDLLib.training.loop import Budget
-
-    bundle = train_head(
-        label_maps,
-        out,
-        networks=[name.lower() for name in network or LESSONS],
-        budget=Budget(steps or math.inf, 60 * (minutes or (math.inf if steps else _DEFAULT_MINUTES))),
-        start=start,
-        from_scratch=from_scratch,
-        resume=resume,
-        learning_rate=learning_rate,
-        seed=seed,
-        device=device,
-        say=partial(print, flush=True),
-    )
-    print(f"Wrote {bundle.card.title}, which has not been measured. Try it with: --model {out}")
-
-
-@recipes.command()
-def hippocampus(
-    out: options.OutFolder,
-    cohort: Annotated[Path | None, typer.Argument(metavar="[FOLDER]", help="Scans with both hippocampi.")] = None,
-    accepted: Annotated[bool, typer.Option("--accepted", help="Use the cases that were accepted here.")] = False,
+    cohort: Annotated[Path | None, typer.Argument(metavar="[COHORT]", help="A folder of scans, or a table.")] = None,
+    table: options.TablesOption = None,
+    accepted: options.AcceptedOption = False,
+    compare: Annotated[list[str] | None, typer.Option(metavar="MODEL", help="Another, for a paired test.")] = None,
     modality: options.ModalityOption = None,
-    test: Annotated[list[str] | None, typer.Option(metavar="PATIENT", help="To hold out; by default a fifth.")] = None,
-    steps: Annotated[int, typer.Option(min=1)] = 300,
-    start: Annotated[str, typer.Option("--from", metavar="MODEL", help="The bundle to start from.")] = "head",
-    seed: Annotated[int, typer.Option(min=0, help="Of the split and the augmentation.")] = 0,
     device: options.DeviceOption = "auto",
 ) -> None:
-    """The shipped hippocampus network, fine-tuned to a site's own contours."""
-    if accepted == bool(cohort):
-        raise OncoDLError("Give a folder of contoured scans, or --accepted.")
-    from OncoDLLib.workflow.contoured_scans import accepted_scans, scans_in
-    from OncoDLLib.workflow.fine_tuning import fine_tune_hippocampus
+    """Measure a model on patients whom it has not seen, and write a report."""
+    from OncoDLLib.cli.progress_bars import shown_progress
+    from OncoDLLib.workflow.learning.cohorts import Cohort
+    from OncoDLLib.workflow.learning.evaluating import evaluate as run
 
-    scans, say = scans_in(cohort, modality) if cohort else list(accepted_scans()), partial(print, flush=True)
-    _print_results(
-        fine_tune_hippocampus(scans, out, steps=steps, test=test or (), start=start, seed=seed, device=device, say=say)
-    )
+    patients = Cohort.given(cohort, table or (), accepted, modality)
+    with shown_progress() as progress:
+        results = run(
+            model,
+            patients,
+            out,
+            compare=compare or (),
+            device=device,
+            say=lambda line: print(line, flush=True),
+            progress=progress,
+        )
+    print(*(f"{one.title}, {len(one.by_patient)} patients: {one}" for one in results if one.answers), sep="\n")
+    print(f"Wrote {out / 'report.html'} and {out / 'patients.csv'}")
 
 
-@recipes.command()
-def gtv(
-    cases: Annotated[Path, typer.Argument(metavar="FOLDER", help="A folder for each patient, with a PET and a mask.")],
-    out: options.OutFolder,
-    simulated_steps: Annotated[int, typer.Option(min=1, help="On simulated lesions alone.")] = 1200,
-    steps: Annotated[int, typer.Option(min=1, help="With real tumours, for each fold and the final network.")] = 500,
-    folds: Annotated[int, typer.Option(min=0, help="Of the cross-validation; 0 for none.")] = 4,
-    leave_out: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A folder not to train on.")] = None,
-    seed: Annotated[int, typer.Option(min=0, help="Of the simulation.")] = 0,
-    device: options.DeviceOption = "auto",
+@models.callback(invoke_without_command=True)
+def list_models(context: typer.Context) -> None:
+    """List the models that this site uses; show one's card with oncodl models MODEL; import or remove one."""
+    if context.invoked_subcommand:
+        return
+    from OncoDLLib.models.bundle import SHIPPED_BUNDLES
+    from OncoDLLib.workflow import site_models
+    from OncoDLLib.workflow.settings import named_bundle
+
+    for name in [*sorted(folder.name for folder in SHIPPED_BUNDLES.iterdir()), *site_models.kept()]:
+        card = named_bundle(name).card
+        print(f"{name}: {card.title} ({card.checksum[:12]})\n  {card.main_limit}")
+
+
+@models.command()
+def show(model: _Model) -> None:
+    """Show a model's card."""
+    from OncoDLLib.workflow.settings import named_bundle
+
+    card = named_bundle(model).card
+    print(f"{model}: {card.title} ({card.checksum[:12]})\n  {card.main_limit}")
+    results = (f"{one.data}: {one.result}" for one in card.results)
+    print(f"Trained on: {card.training_data}", f"Licence: {card.licence}", *results, *card.limits, sep="\n")
+
+
+@models.command("import")
+def import_model(
+    source: Annotated[Path, typer.Argument(metavar="FOLDER", help="nnU-Net v2 results, or a MONAI or OncoDL bundle.")],
+    name: Annotated[str | None, typer.Option(help="By default, the folder's.")] = None,
+    channels: Annotated[str, typer.Option(metavar="CT,PT", help="Which image each input is.")] = "",
+    label: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A label that is tumour.")] = None,
+    orientation: Annotated[str, typer.Option(metavar="LPS", help="Of nnU-Net's training files, by i, j and k.")] = "",
 ) -> None:
-    """The network that contours a PET lesion from a click, on simulated and real tumours."""
-    from OncoDLLib.training.gtv import train_gtv
+    """Add a model to the panels."""
+    from OncoDLLib.training.importing.foreign import Choices
+    from OncoDLLib.workflow.learning.importing import import_model as run
 
-    how = {"simulated_steps": simulated_steps, "steps": steps, "folds": folds, "seed": seed}
-    _print_results(
-        train_gtv(cases, out, **how, leave_out=leave_out or (), device=device, say=partial(print, flush=True))
-    )
+    print(run(source, name, Choices(channels.replace(",", " ").split(), label or (), orientation.upper())))
 
 
-@recipes.command()
-def hpv(tables: _Tables, out: options.OutFolder) -> None:
-    """HPV status in the oropharynx, from clinical values and the tumour's volume."""
-    from OncoDLLib.training.head_neck import train_hpv
+@models.command()
+def remove(name: str) -> None:
+    """Take a model out of the panels, and delete this site's copy of it."""
+    from OncoDLLib.workflow.site_models import withdraw
 
-    _print_results(train_hpv(tables, out))
-
-
-@recipes.command()
-def pfs(tables: _Tables, out: options.OutFolder) -> None:
-    """Progression-free survival in head and neck cancer, from the same."""
-    from OncoDLLib.training.head_neck import train_pfs
-
-    _print_results(train_pfs(tables, out))
-
-
-@recipes.command()
-def renal(
-    table: Annotated[Path, typer.Argument(metavar="TABLE", help="With each patient's AUA class.")],
-    out: options.OutFolder,
-    test: Annotated[list[Path] | None, typer.Option(metavar="TABLE", help="Further patients to test on.")] = None,
-) -> None:
-    """The AUA risk class of a renal mass, from its size and clinical values."""
-    from OncoDLLib.training.renal import train_renal
-
-    _print_results(train_renal(table, out, test or ()))
-
-
-def _print_results(bundle: "Bundle") -> None:
-    print(*(f"{one.data}: {one.result}" for one in bundle.card.results), f"Wrote {bundle.folder}", sep="\n")
+    withdraw(name)
+    print(f"Removed {name}.")

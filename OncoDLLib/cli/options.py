@@ -14,8 +14,10 @@ CohortPath = Annotated[Path, typer.Argument(metavar="PATH", help="DICOM of any n
 OutFolder = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write into.")]
 SeriesOption = Annotated[str | None, typer.Option(help="A series' UID, number, description or modality.")]
 ModalityOption = Annotated[str | None, typer.Option(metavar="CT|MR|PT", help="What an image file shows.")]
-ProtocolOption = Annotated[str, typer.Option(help="Which structures to make: hippocampus, whole-brain, gtv or lungs.")]
-ModelOption = Annotated[str | None, typer.Option(help="A shipped model's name, or a bundle's folder.")]
+ProtocolOption = Annotated[
+    str, typer.Option(help="Which structures to make: hippocampus, whole-brain, gtv, lungs or kidneys.")
+]
+ModelOption = Annotated[str | None, typer.Option(help="A model's name, as oncodl models lists it, or its folder.")]
 DeviceOption = Annotated[str, typer.Option(metavar="auto|cuda|mps|cpu", help="Where the model runs.")]
 FormatOption = Annotated[str, typer.Option("--format", metavar="rtstruct|nifti|seg.nrrd|seg", help="What to write.")]
 AddToOption = Annotated[
@@ -34,6 +36,8 @@ SeedOption = Annotated[list[str] | None, typer.Option(metavar="X,Y,Z", help="A p
 NotAtOption = Annotated[list[str] | None, typer.Option(metavar="X,Y,Z", help="A point to leave out of it.")]
 MethodOption = Annotated[str, typer.Option(metavar="network|40%|suv2.5", help="How a PET lesion is contoured.")]
 LoosenessOption = Annotated[float, typer.Option(min=-1, max=1, help="Of a seeded lesion; below 0 tightens it.")]
+TablesOption = Annotated[list[Path] | None, typer.Option(metavar="FILE", help="Outcomes and clinical values, by ID.")]
+AcceptedOption = Annotated[bool, typer.Option("--accepted", help="Use the cases that were accepted here.")]
 SuvOption = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="A PET value, such as weight_kg=70.")]
 
 

@@ -22,8 +22,6 @@ from OncoDLLib.workflow.qa.plan_check import open_dose
 from OncoDLLib.workflow.review import Review
 from OncoDLLib.workflow.settings import Settings
 
-_UNITS = {"perfusion": "mg/mL", "ventilation": "%"}
-
 
 def phases_at(paths: Sequence[Path]) -> list[Source]:
     if len(paths) > 2:
@@ -32,9 +30,10 @@ def phases_at(paths: Sequence[Path]) -> list[Source]:
     return lung_function.phases_in(found[0]) if len(found) == 1 else [pick_source(one, modality="CT") for one in found]
 
 
-def map_case(review: Review, paths: Sequence[Path], device: str) -> None:
+def map_case(review: Review, paths: Sequence[Path], model: str | None, device: str) -> None:
     exhale, inhale = lung_function.exhale_and_inhale(phases_at(paths))
-    lung_function.keep(review, lung_function.map_onto(map_lungs, exhale, inhale, review.image, device=device)[-1])
+    found = lung_function.map_onto(map_lungs, exhale, inhale, review.image, model=model, device=device)
+    lung_function.keep(review, found[-1])
     lung_function.take_well_perfused(review, lung_function.well_perfused(*lung_function.kept_function(review), 50))
 
 
@@ -47,9 +46,12 @@ def write_perfusion(
     dose: Path | None,
     spect: Path | None,
     registration: Path | None,
+    chosen_model: str | None,
     device: str,
 ) -> None:
-    refuse_to_overwrite(*(out / f"{kind}.nii.gz" for kind in _UNITS), out / "synthetic.png", out / "spect.png")
+    refuse_to_overwrite(
+        *(out / f"{kind}.nii.gz" for kind in lung_function.KINDS), out / "synthetic.png", out / "spect.png"
+    )
     exhale, inhale = lung_function.exhale_and_inhale(phases_at(paths))
     image = (
         pick_source(find_sources(planning or paths[0]), series=series, modality="CT").load()
@@ -57,7 +59,7 @@ def write_perfusion(
         else exhale
     )
     measured, planned = spect and _measured(spect, image, registration), dose and open_dose(dose)
-    found = lung_function.map_onto(map_lungs, exhale, inhale, image, device=device)
+    found = lung_function.map_onto(map_lungs, exhale, inhale, image, model=chosen_model, device=device)
     function, model = found[-1].function, found[-1].model
     checks = [lung_function.dose_check(function, image, planned)] if planned else []
     files = {out / "synthetic.png": lung_function.map_png(function, image)}
@@ -65,7 +67,8 @@ def write_perfusion(
         checks.append(lung_function.spect_check(function, image, measured))
         files[out / "spect.png"] = checks[-1].png
     view = RegularView(exhale.volume.grid)
-    for kind, unit in _UNITS.items():
+    for kind in lung_function.KINDS:
+        unit = function.mapped.unit_of(kind)
         on_exhale = resample_within(getattr(found[0].mapped, kind), found[0].lungs.masks["Lungs"])
         files[out / f"{kind}.nii.gz"] = encode_nifti(view.image(on_exhale), f"Synthetic {kind} in {unit}, not measured")
 

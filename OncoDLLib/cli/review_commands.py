@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -38,6 +39,7 @@ _ACTIONS = {
     "comment": ("NAME TEXT", ""),
     "mark": ("NAME KIND", "a lesion, as GTVp, GTVn or physiological"),
     "enter": ("NAME=VALUE...", "clinical values, such as site=tonsil n=N2b"),
+    "predict": ("MODEL", "from the images, with a model that this site has trained"),
     "sign": ("REVIEWER", ""),
     "history": ("", "the audit trail, as lines of JSON"),
 }
@@ -80,9 +82,11 @@ def review(
     """Show, change or sign a patient's saved review."""
     from OncoDLLib.core.markup import text_table
     from OncoDLLib.workflow.images import find_sources
+    from OncoDLLib.workflow.outcomes import image_case
     from OncoDLLib.workflow.outcomes.forms import forms_begun
     from OncoDLLib.workflow.planning import open_for_contouring
     from OncoDLLib.workflow.review import Review
+    from OncoDLLib.workflow.settings import site_bundle
 
     action, *given = words or [""]
     if action and action not in _ACTIONS:
@@ -91,6 +95,8 @@ def review(
     if len(given) != len(wanted.split()) and not (given and wanted.endswith("...")):
         raise OncoDLError(f"Write it as: {action} {wanted}")
     protocol = given[0] if action == "contour" else "lungs" if action == "perfusion" else "hippocampus"
+    bundle = site_bundle("", given[0]) if action == "predict" else None
+    protocol = "gtv" if bundle and "PT" in bundle.card.inputs else protocol
     image, fusion = open_for_contouring(sources := find_sources(path), protocol, series=series, modality=modality)
     with Review(image) as opened:
         if action == "history":
@@ -112,7 +118,13 @@ def review(
         elif action == "perfusion":
             from OncoDLLib.cli.perfusion import map_case
 
-            map_case(opened, list(map(Path, given)), device)
+            map_case(opened, list(map(Path, given)), model, device)
+        elif bundle:
+            from OncoDLLib.workflow.outcomes.image_scoring import score_images
+
+            if fusion and (entered := opened.suv_values(fusion.overlay.source)):
+                fusion = replace(fusion, overlay=fusion.overlay.source.load(entered))
+            image_case.Question.of(opened, fusion, bundle).answered(score_images, device=device).keep(opened)
         elif action:
             _act(opened, action, *given)
         if action in ("contour", "import", "perfusion"):
@@ -128,6 +140,8 @@ def review(
         for form in forms_begun(opened):
             answers = form.answers(opened)
             print(form.summary(answers.texts), *answers.notes, *answers.results, sep="\n")
+        for kept in image_case.kept_results(opened).values():
+            print(image_case.shown_result(opened, kept))
 
 
 @commands.command()

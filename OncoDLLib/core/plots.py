@@ -81,6 +81,31 @@ def bars(estimates: Mapping[str, Sequence[float]], unit: str, most: float, width
     return drawing(parts, width, 8 + 24 * len(estimates))
 
 
+def forest(
+    rows: Mapping[str, tuple[float, float, float, str]], title: str, reference: float, width: int = 700
+) -> Element:
+    """Each has its value, the low and high of its interval, and their text. The scale ends at 1."""
+    lowest = min(np.floor(10 * np.nanmin([reference, *(one for row in rows.values() for one in row[:2])])) / 10, 0.9)
+    bottom = 14 + 18 * len(rows)
+
+    def across(x: ArrayLike) -> np.ndarray:
+        return np.interp(x, (lowest, 1), (270, width - 150)).round(1)  # type: ignore[arg-type]
+
+    parts = [_text(title, across((lowest + 1) / 2), bottom + 28)]
+    for x in ticks(lowest, 1):
+        parts += [
+            _shape(across([x, x]), np.array([4, bottom]), (225, 228, 232)),
+            _text(f"{x:g}", across(x), bottom + 13),
+        ]
+    parts.append(_shape(across([reference] * 2), np.array([4, bottom]), GREY, "dashed"))
+    for index, (name, (value, low, high, text)) in enumerate(rows.items()):
+        y = np.array([16 + 18 * index])
+        parts += [_text(name, 262, y[0] + 4, "end"), _text(text, width - 140, y[0] + 4, "start")]
+        parts += [_shape(across([low, high]), y.repeat(2), BLUE)] if np.isfinite(low) else []
+        parts += [_shape(across([value]), y, BLUE, "dots")] if np.isfinite(value) else []
+    return drawing(parts, width, bottom + 34)
+
+
 def colour_bar(colours: Sequence[Colour], low: float, high: float, unit: str, width: int = PANEL_SIZE[0]) -> Element:
     end = width - 16 - 6 * len(unit)
     step = (end - 14) / len(colours)

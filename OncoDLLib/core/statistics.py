@@ -1,5 +1,6 @@
 """Rank and survival statistics, in numpy alone: importing scipy.stats takes half a second."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -56,3 +57,12 @@ def kaplan_meier(days: np.ndarray, has_event: np.ndarray, at_days: np.ndarray) -
     at_risk = np.cumsum(counts[::-1])[::-1]
     survival = np.r_[1, np.cumprod(1 - np.bincount(places, has_event) / at_risk)]
     return survival[np.searchsorted(times, at_days, "right")]
+
+
+def log_rank_p(days: np.ndarray, has_event: np.ndarray, is_in_group: np.ndarray) -> float:
+    places = np.unique(days, return_inverse=True)[1]
+    at_risk, in_group = (np.cumsum(np.bincount(places, one)[::-1])[::-1] for one in (np.ones(len(days)), is_in_group))
+    events, share = np.bincount(places, has_event), in_group / at_risk
+    variance = (events * share * (1 - share) * (at_risk - events) / np.maximum(at_risk - 1, 1)).sum()
+    excess = (has_event & is_in_group).sum() - events @ share
+    return math.erfc(abs(excess) / math.sqrt(2 * variance)) if variance else np.nan

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
@@ -14,6 +14,8 @@ from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.files import replace_file
 from OncoDLLib.core.record import Record, problems_in
 from OncoDLLib.core.resources import RESOURCES
+from OncoDLLib.models.import_plan import ImportPlan
+from OncoDLLib.models.recipe import Recipe
 
 SHIPPED_BUNDLES = RESOURCES / "Models"
 NO_WEIGHTS = "no weights"
@@ -22,6 +24,11 @@ NO_WEIGHTS = "no weights"
 class FileCard(Record):
     file: str = Field(pattern=r"^[\w-]+\.(safetensors|json)$")
     sha256: str
+
+    @staticmethod
+    def of(stem: str, suffix: str, contents: bytes) -> FileCard:
+        sha256 = hashlib.sha256(contents).hexdigest()
+        return FileCard(file=f"{stem}-{sha256[:12]}.{suffix}", sha256=sha256)
 
 
 class NetworkCard(FileCard):
@@ -53,8 +60,13 @@ class ModelCard(Record):
     limits: tuple[str, ...]
     results: tuple[Measurement, ...]
     networks: dict[Annotated[str, Field(pattern=r"^\w+$")], NetworkCard] = Field(default_factory=dict)
-    parameters: FileCard | None = None  # of a model on tables
+    parameters: FileCard | None = None  # of a model on tables, or the calibration of one on images
     figures: tuple[str, ...] = ()
+    recipe: Recipe | None = None
+    imported: ImportPlan | None = None
+    members: tuple[FileCard, ...] = ()  # the networks of a recipe or an import, which answer together
+    trained_on: tuple[str, ...] = ()  # digests of the images, so that they are never counted as a test
+    beats_chance: bool | None = None  # on held-out patients; None where too few were tested to say
 
     def to_bytes(self) -> bytes:
         return self.model_dump_json(indent=2, exclude_defaults=True).encode() + b"\n"
@@ -63,10 +75,33 @@ class ModelCard(Record):
     def title(self) -> str:
         return f"{self.name} {self.version}"
 
+    def with_hippocampi_of(self, volumes_ml: Sequence[float]) -> ModelCard:
+        usual_ml = round(0.7 * min(volumes_ml), 1), round(1.3 * max(volumes_ml), 1)
+        return self.model_copy(update={"hippocampus_ml": usual_ml})
+
+    @property
+    def is_on_tables(self) -> bool:
+        return bool(self.parameters and not self.recipe)
+
+    @property
+    def packages(self) -> list[str]:
+        """Those of the train extra that it needs to run."""
+        if self.recipe and self.recipe.method == "radiomics":
+            return ["fastrad>=1.0", "PyWavelets>=1.6"]
+        by_monai = (self.recipe and self.recipe.network in ("densenet", "mae")) or (
+            self.imported and self.imported.origin == "MONAI"
+        )
+        return ["einops>=0.8", "monai>=1.6"] * bool(by_monai)
+
+    @property
+    def question(self) -> str:
+        """Its task, as a recipe names it."""
+        return "hippocampus" if self.task == "brain" else self.task
+
     @property
     def checksum(self) -> str:
         """One SHA-256 for all the weights."""
-        sums = sorted(one.sha256 for one in filter(None, [*self.networks.values(), self.parameters]))
+        sums = sorted(one.sha256 for one in filter(None, [*self.networks.values(), *self.members, self.parameters]))
         return hashlib.sha256("".join(sums).encode()).hexdigest() if sums else NO_WEIGHTS
 
 
@@ -92,6 +127,9 @@ class Bundle:
     def weights(self, network: str) -> bytes:
         return self._checked(self.card.networks[network])
 
+    def member_weights(self) -> list[bytes]:
+        return [self._checked(member) for member in self.card.members]
+
     def parameters(self) -> bytes:
         if self.card.parameters is None:
             raise OncoDLError(f"The model {self.card.title} is not one for tables.")
@@ -103,18 +141,44 @@ class Bundle:
             raise OncoDLError(f"{self.folder / card.file} does not match its card's checksum. Install the model again.")
         return contents
 
+    def with_card(self, **changes: object) -> Bundle:
+        card = self.card.model_copy(update=changes)
+        replace_file(self.folder / "card.json", card.to_bytes())
+        return Bundle(self.folder, card)
+
+    def copied(self, folder: Path) -> Bundle:
+        weights = {name: self.weights(name) for name in self.card.networks}
+        parameters = self.parameters() if self.card.parameters else None
+        return self.save(
+            folder, self.card.model_copy(update={"figures": ()}), weights, self.member_weights(), parameters
+        )
+
     @classmethod
-    def save(cls, folder: Path, card: ModelCard, weights: Mapping[str, bytes]) -> None:
+    def save(
+        cls,
+        folder: Path,
+        card: ModelCard,
+        weights: Mapping[str, bytes],
+        members: Sequence[bytes] = (),
+        parameters: bytes | None = None,
+    ) -> Bundle:
         """Files are named by their contents and the card comes last, so a crash midway breaks nothing."""
-        networks = {}
-        for name, network in card.networks.items():
-            contents = weights[name]
-            sha256 = hashlib.sha256(contents).hexdigest()
-            networks[name] = network.model_copy(update={"file": f"{name}-{sha256[:12]}.safetensors", "sha256": sha256})
-            replace_file(folder / networks[name].file, contents)
-        card = card.model_copy(update={"networks": networks})
-        replace_file(folder / "card.json", card.to_bytes())
+
+        def written(stem: str, suffix: str, contents: bytes) -> FileCard:
+            replace_file(folder / (own := FileCard.of(stem, suffix, contents)).file, contents)
+            return own
+
+        networks = {
+            name: network.model_copy(update=dict(written(name, "safetensors", weights[name])))
+            for name, network in card.networks.items()
+        }
+        bundle = cls(folder.resolve(), card).with_card(
+            networks=networks,
+            members=tuple(written("member", "safetensors", one) for one in members),
+            parameters=parameters and written("parameters", "json", parameters),
+        )
         for name, network in networks.items():
             for path in folder.glob(f"{name}-*.safetensors"):
                 if path.name != network.file:
                     path.unlink()
+        return bundle

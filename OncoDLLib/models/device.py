@@ -22,6 +22,12 @@ class Device:
         # Apple MPS has no channels-last 3D convolution.
         return torch.channels_last_3d if self.tuned and self.name != "mps" else torch.contiguous_format
 
+    @property
+    def has_bf16(self) -> bool:
+        if self.name.startswith("cuda"):
+            return torch.cuda.is_bf16_supported(including_emulation=False)
+        return self.dtype == torch.bfloat16
+
     def __str__(self) -> str:
         return f"{self.name}, {str(self.dtype).removeprefix('torch.')}"
 

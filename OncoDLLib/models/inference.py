@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import lru_cache, reduce
 
 import numpy as np
-import safetensors.torch
 import torch
 
 from OncoDLLib.core.errors import OncoDLError
@@ -52,9 +51,7 @@ class Segmenter:
     def __init__(self, card: NetworkCard, weights: bytes, device: Device) -> None:
         self.card, self.device = card, device
         self._layout = device.memory_format
-        state = safetensors.torch.load(weights)
-        network = UNet(state["down.0.0.weight"].shape[1], card.widths, len(card.classes)).eval()
-        network.load_state_dict(state)
+        network = UNet.trained(card.widths, weights).eval()
         if device.tuned:
             network.fold_batch_norm()
         self._network = network.to(device.name, device.dtype, memory_format=self._layout)  # type: ignore[call-overload]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
+import safetensors.torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
@@ -28,6 +29,13 @@ class UNet(nn.Module):
             self.up.append(nn.ConvTranspose3d(wide, narrow, kernel_size=2, stride=2))
             self.merge.append(_two_convolutions(narrow, narrow))
         self.head = nn.Conv3d(widths[0], classes, kernel_size=1)
+
+    @staticmethod
+    def trained(widths: Sequence[int], weights: bytes) -> "UNet":
+        state = safetensors.torch.load(weights)
+        network = UNet(state["down.0.0.weight"].shape[1], widths, len(state["head.bias"]))
+        network.load_state_dict(state)
+        return network
 
     def forward(self, features: Tensor) -> Tensor:
         skips = []

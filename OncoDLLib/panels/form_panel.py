@@ -43,7 +43,7 @@ class FormPanel:
         row, column = divmod(len(form.shown), 3)
         grid.addLayout(widgets.row(self.ruler_button, self.table_button), 2 * row + 1, column, 1, 3 - column)
         self.notes = widgets.label(self.widget, widgets.WARNING_STYLE)
-        self.results = [_ResultView(self.widget) for _ in range(_MOST_RESULTS)]
+        self.results = [ResultView(self.widget) for _ in range(_MOST_RESULTS)]
         layout = widgets.column(self.widget)
         layout.addLayout(grid)
         for widget in (
@@ -102,7 +102,7 @@ class FormPanel:
                     self._form.fill_from(review, table)
 
 
-class _ResultView:
+class ResultView:
     def __init__(self, parent: Any) -> None:
         self.headline, self.drawing = widgets.label(parent, _HEADLINE_STYLE), qt.QLabel(parent)
         self.details = widgets.label(parent)

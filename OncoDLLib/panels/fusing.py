@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -33,6 +34,7 @@ class Fusing:
         self.overlay: Overlay | None = None
         self.opacity, self.is_checkered = 0.5, False
         self.isodoses_gy: list[float] = []
+        self._covered: tuple[Fusion | None, Callable[[], bool]] | None = None
 
     @property
     def candidates(self) -> list[Source]:
@@ -111,6 +113,26 @@ class Fusing:
     def show_computed(self, title: str, volume: Volume) -> None:
         self.show_aligned(Image(Source(title, Patient(), title, volume.modality, []), volume))
 
+    def cover(self, title: str, volume: Volume, is_current: Callable[[], bool]) -> None:
+        """Shown in place of the overlay, until it is uncovered or is no longer current."""
+        self.uncover()
+        beneath = self.fusion
+        self.show_computed(title, volume)
+        self._covered = beneath, is_current
+
+    def uncover(self) -> None:
+        if covered := self._covered:
+            self.close()
+            if covered[0]:
+                self._use(covered[0])
+
+    def refresh(self) -> None:
+        if self._covered and not self._covered[1]():
+            self.uncover()
+
+    def shows(self, modality: str) -> bool:
+        return bool(self.fusion and self.fusion.overlay.volume.modality == modality)
+
     def set_isodoses(self, typed: list[str]) -> None:
         with self._workspace.action():
             try:
@@ -137,7 +159,7 @@ class Fusing:
     def close(self) -> None:
         if self.overlay:
             self.overlay.close()
-        self.fusion = self.overlay = None
+        self.fusion = self.overlay = self._covered = None
         self.draw_isodoses()
 
     def _loaded(self, overlay: Image) -> None:

@@ -24,8 +24,8 @@ class Host(Protocol):
 
     def confirm(self, question: str) -> bool: ...
 
-    def prepare_models(self) -> bool:
-        """Make sure that the worker can import torch; False if the user declined."""
+    def prepare_models(self, packages: Sequence[str] = ()) -> bool:
+        """Make sure that the worker can import torch and these; False if the user declined."""
 
     def attach_editor(self, shown: CaseScene | None) -> None:
         """Point the editing tools at these nodes, or at none."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -27,6 +28,7 @@ class Lesioning:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self.method = Method()
+        self.model: Path | None = None
         self._mode: Mode = "new"
         self._requests: dict[str, LesionRequest] = {}
         self._clicks: dict[bool, Clicks] = {}  # by whether they are inside
@@ -153,7 +155,7 @@ class Lesioning:
             else:
                 review.redraw(proposal)
 
-        call = partial(workspace.worker.call, "lesion_at")
+        call = partial(workspace.worker.call, "lesion_at", model=self.model)
         workspace.start(
             "Contouring the lesion",
             lambda progress: lesions.propose_at(call, review.image, fusion, request, spec, progress=progress),

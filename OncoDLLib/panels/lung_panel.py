@@ -5,10 +5,12 @@ from typing import Any
 
 from OncoDLLib.panels import widgets
 from OncoDLLib.panels.binding import qt
-from OncoDLLib.panels.perfusing import MAP_TITLES
+from OncoDLLib.panels.model_choice import ModelChoice
 from OncoDLLib.panels.table import Table
 from OncoDLLib.panels.workspace import Workspace
 from OncoDLLib.tasks.lung.function import SHARE_HEADINGS
+from OncoDLLib.workflow import site_models
+from OncoDLLib.workflow.lung_function import KINDS
 
 _PICTURE_PX = 340
 
@@ -23,11 +25,12 @@ class LungPanel:
         self.add_button = widgets.button(self.widget, "Add", "folder", self._add)
         self.add_button.setToolTip("Add this patient's 4DCT, other phase, SPECT or dose")
         self.map_button = widgets.button(self.widget, "Map synthetic perfusion", "contour", self._map)
+        self.model = ModelChoice(self.widget)
         self.results = qt.QWidget(self.widget)
         self.limit = widgets.label(self.results, widgets.WARNING_STYLE)
         self.show_buttons = {
             kind: widgets.button(self.results, kind.capitalize(), "", partial(self._perfusing.show, kind))
-            for kind in MAP_TITLES
+            for kind in KINDS
         }
         self.opacity, self.threshold = (widgets.slider(self.results, 0, 100, self._display) for _ in range(2))
         self.percentile = widgets.number(self.results, 50, 1, 99, " %")
@@ -54,6 +57,7 @@ class LungPanel:
         layout = widgets.column(self.widget)
         layout.addLayout(first_row := widgets.row(self.phases, self.add_button))
         first_row.setStretch(0, 1)
+        layout.addWidget(self.model.widget)
         layout.addWidget(self.map_button)
         layout.addWidget(self.results)
 
@@ -64,6 +68,7 @@ class LungPanel:
             self._titles = titles
             widgets.set_choices(self.phases, titles[0] or ["Add a 4DCT, or the other phase"])
             widgets.set_choices(self.reference, titles[1] or ["No dose or SPECT"])
+        self.model.offer(site_models.offered("perfusion"), "The change of mass")
         self.widget.setEnabled(self._workspace.job is None)
         widgets.set_button(self.map_button, enabled=bool(titles[0]), is_next_step=perfusing.function is None)
         self.results.setVisible(perfusing.function is not None)
@@ -95,7 +100,7 @@ class LungPanel:
 
     def _map(self) -> None:
         phases = list(self._perfusing.phase_choices.values())[self.phases.property("currentIndex")]
-        self._perfusing.map(phases, self.percentile.property("value"))
+        self._perfusing.map(phases, self.percentile.property("value"), self.model.folder)
 
     def _contour(self) -> None:
         self._perfusing.contour(self.percentile.property("value"))

@@ -21,8 +21,6 @@ from OncoDLLib.workflow.protocol import ModelUse, Proposal
 if TYPE_CHECKING:
     from OncoDLLib.panels.workspace import Workspace
 
-MAP_TITLES = {"perfusion": "Synthetic perfusion, mg/mL", "ventilation": "Synthetic ventilation, %"}
-
 
 class Perfusing:
     def __init__(self, workspace: Workspace) -> None:
@@ -68,12 +66,12 @@ class Perfusing:
         with self._workspace.action():
             self._added.insert(0, pick_source(find_sources(path), modality="CT"))
 
-    def map(self, phases: Sequence[Source], percentile: float) -> None:
+    def map(self, phases: Sequence[Source], percentile: float, model: Path | None = None) -> None:
         workspace = self._workspace
 
         def work(image: Image, progress: Progress) -> MappedLungs:
             exhale, inhale = lung_function.exhale_and_inhale(phases, progress)
-            call = partial(workspace.worker.call, "map_lungs")
+            call = partial(workspace.worker.call, "map_lungs", model=model)
             return lung_function.map_onto(call, exhale, inhale, image, progress=progress)[-1]
 
         def done(found: MappedLungs) -> None:
@@ -139,19 +137,20 @@ class Perfusing:
             return
         self._made_from, self.function, self.model, self.checks = (result, lungs), None, None, {}
         kind = fusing.fusion.overlay.volume.modality.lower() if fusing.fusion else ""
-        if kind in MAP_TITLES:
+        if kind in lung_function.KINDS:
             fusing.close()
         if review and result:
             try:
                 self.function, self.model = lung_function.kept_function(review)
             except OncoDLError as error:
                 self._workspace.tell(str(error))
-        if kind in MAP_TITLES:
+        if kind in lung_function.KINDS:
             self._show(kind)
 
     def _show(self, kind: str) -> None:
         if function := self.function:
-            self._workspace.fusing.show_computed(MAP_TITLES[kind], function.shown(getattr(function.mapped, kind)))
+            title = f"Synthetic {kind}, {function.mapped.unit_of(kind)}"
+            self._workspace.fusing.show_computed(title, function.shown(getattr(function.mapped, kind)))
 
     def close(self) -> None:
         self._added, self._made_from, self.function, self.model, self.checks = [], None, None, None, {}

@@ -7,10 +7,12 @@ from OncoDLLib.core.mask import Mask
 from OncoDLLib.panels import widgets
 from OncoDLLib.panels.binding import qt
 from OncoDLLib.panels.lesioning import Mode
+from OncoDLLib.panels.model_choice import ModelChoice
 from OncoDLLib.panels.table import Table
 from OncoDLLib.panels.workspace import Workspace
 from OncoDLLib.tasks.gtv.request import Method
 from OncoDLLib.tasks.gtv.uptake import UPTAKE_HEADINGS, uptake_cells
+from OncoDLLib.workflow import site_models
 from OncoDLLib.workflow.lesions import KINDS
 from OncoDLLib.workflow.projection import Projection
 
@@ -32,7 +34,8 @@ class TumourPanel:
         self.picture.setAlignment(qt.Qt.AlignmentFlag.AlignCenter)
         self.method = widgets.choice(self.widget, self._adjust_method)
         widgets.set_choices(self.method, list(_METHODS))
-        self.find_button = widgets.button(self.widget, "Find lesions", "contour", partial(workspace.contour, "gtv"))
+        self.find_button = widgets.button(self.widget, "Find lesions", "contour", self._find)
+        self.model = ModelChoice(self.widget, self._choose_model)
         self.mode_buttons = {
             mode: widgets.button(self.widget, title, "", partial(self._pick, mode)) for mode, title in _MODES.items()
         }
@@ -45,6 +48,7 @@ class TumourPanel:
         }
         self.limit, self.flags = widgets.label(self.widget), widgets.label(self.widget, widgets.WARNING_STYLE)
         layout = widgets.column(self.widget)
+        layout.addWidget(self.model.widget)
         layout.addLayout(widgets.row(self.method, self.find_button))
         layout.addLayout(widgets.row(*self.mode_buttons.values()))
         layout.addLayout(widgets.row(qt.QLabel("Tight", self.widget), self.looseness, qt.QLabel("Loose", self.widget)))
@@ -58,6 +62,8 @@ class TumourPanel:
         if not (review and pet):
             self._pet_of, self._projection, self._uptakes = None, None, {}
             return
+        self.model.offer(site_models.offered("gtv"), "The usual model")
+        self._choose_model()
         if self._pet_of is not (source := workspace.fusing.fusion or review.image) or not self._projection:
             self._pet_of, self._projection, self._uptakes, self._drawn = source, Projection(pet), {}, None
         self._names = [name for name, record in review.records.items() if record.spec.is_tumour]
@@ -93,6 +99,14 @@ class TumourPanel:
             widgets.set_value(self.looseness, round(_SLIDER_STEPS * request.looseness) if request else 0)
         widgets.show_lines(self.flags, model.flags if model else [])
         widgets.show_lines(self.limit, [f"Model: {model.title}. {model.main_limit}"] if model else [])
+
+    def _find(self) -> None:
+        self._workspace.contour("gtv", self.model.bundle)
+
+    def _choose_model(self) -> None:
+        """Clicks go to the usual network, unless the chosen one takes them too."""
+        chosen = self.model.bundle
+        self._lesioning.model = chosen.folder if chosen and chosen.card.networks else None
 
     def _pick(self, mode: Mode) -> None:
         self._lesioning.pick(None if self._lesioning.mode == mode else mode)

@@ -16,6 +16,7 @@ from OncoDLLib.core.mask import Mask
 from OncoDLLib.core.progress import Progress
 from OncoDLLib.dicom.rtstruct.reader import read_structure_set
 from OncoDLLib.dicom.scan import StructureSetFile
+from OncoDLLib.models.bundle import Bundle
 from OncoDLLib.panels.binding import qt
 from OncoDLLib.panels.checking import Checking
 from OncoDLLib.panels.exporting import Exporting
@@ -137,14 +138,15 @@ class Workspace:
         """Shown in place of the next step, until the next action."""
         self.notice = notice
 
-    def contour(self, protocol: str = "hippocampus") -> None:
+    def contour(self, protocol: str = "hippocampus", model: Bundle | None = None) -> None:
         with self.action():
             if not self.review or self.job:
                 return
+            self.fusing.uncover()
             question = "Contouring again replaces the structures that you have edited or decided on. Go on?"
             if self.review.work_replaced_by(protocol) and not self.host.confirm(question):
                 return
-            if self.host.prepare_models():
+            if self.host.prepare_models(model.card.packages if model else ()):
                 image, fusion = self.review.image, self.fusing.for_contouring(protocol)
                 self.start(
                     "Starting the model",
@@ -154,6 +156,7 @@ class Workspace:
                         fusion,
                         protocol,
                         method=self.lesioning.method,
+                        model=model and model.folder,
                         progress=progress,
                     ),
                     self._take_proposal,
@@ -206,6 +209,7 @@ class Workspace:
             if self.shown and not self._is_case_in_use:
                 self.shown.refresh(self.selected)  # which also takes back an edit that could not be saved
                 self.reviewing.refresh_guides()
+                self.fusing.refresh()
                 self.lesioning.refresh()
                 self.perfusing.refresh()
             self.checking.drop_if_stale()

@@ -15,7 +15,7 @@ from OncoDLLib.workflow.fusion import Fusion
 
 _SQUARE_MM = 30
 _MASKED = ("GAMMA", "PERFUSION", "VENTILATION")  # interpolated, these and a checkerboard would have a false rim
-_FAINTEST_SHOWN = 0.05  # of the window, for uptake and dose
+_FAINTEST_SHOWN = {"PT": 0.05, "NM": 0.05, "RTDOSE": 0.05, "SALIENCY": 0.25}  # of the window
 
 
 class Overlay:
@@ -33,7 +33,7 @@ class Overlay:
         self._colour_node = _add_colour_node(scene, self.colours) if self.colours else None
         if self._colour_node:
             self.node.GetDisplayNode().SetAndObserveColorNodeID(self._colour_node.GetID())
-        self.threshold = _FAINTEST_SHOWN if moved.modality in ("PT", "NM", "RTDOSE") else 0.0
+        self.threshold = _FAINTEST_SHOWN.get(moved.modality, 0.0)
         self.windows = windows_for(moved, is_suv=fusion.overlay.suv is not None)
         self.set_window(next(iter(self.windows.values())))
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.tasks.clinical_values import YES_OR_NO, Field, Form, Row, amount, one_of
@@ -15,14 +17,22 @@ from OncoDLLib.tasks.head_neck.form import FORM
 from OncoDLLib.training.publishers import published_rows
 
 DAYS_A_YEAR = 365.25
-_WITH_OUTCOMES = Form({
-    **FORM.fields,
-    "cohort": Field("Cohort", "", str), "centre": Field("Centre", "center hospital institution", str),
-    "split": Field("Split", "set", str), "pfs_event": Field("PFS event", "event progressed", one_of(YES_OR_NO)),
-    "pfs_days": Field("PFS days", "", amount(0, 20_000)),
+GROUPING = {
+    "cohort": Field("Cohort", "", str),
+    "centre": Field("Centre", "center centerid centreid hospital institution", str),
+    "split": Field("Split", "set", str),
+    "field_strength": Field(
+        "Field strength", "fieldstrengtht magneticfieldstrength tesla", amount(0.01, 12, r"\s*(?:t|tesla)")
+    ),
+}
+WITH_OUTCOMES = Form({
+    **FORM.fields, **GROUPING,
+    "pfs_event": Field("PFS event", "event progressed progression relapse", one_of(YES_OR_NO)),
+    "pfs_days": Field("PFS days", "progressionfreesurvival rfs", amount(0, 20_000)),
     "pfs_months": Field("PFS months", "", amount(0, 20_000, factor=DAYS_A_YEAR / 12)),
     "pfs_years": Field("PFS years", "", amount(0, 20_000, factor=DAYS_A_YEAR)),
 }, FORM.simplify)  # fmt: skip
+_LEAST_SHARE_FOLLOWED = 0.1
 _MOST_PROBLEMS_SHOWN = 20
 
 
@@ -36,10 +46,16 @@ class Member:
 
     @property
     def pfs_days(self) -> float | None:
-        days = next(
-            (self.values[name] for name in ("pfs_days", "pfs_months", "pfs_years") if name in self.values), None
-        )
-        return days if "pfs_event" in self.values else None
+        return pfs_days_in(self.values)
+
+
+def pfs_days_in(values: Mapping[str, Any]) -> float | None:
+    days = next((values[name] for name in ("pfs_days", "pfs_months", "pfs_years") if name in values), None)
+    return days if "pfs_event" in values else None
+
+
+def supported_years(days: np.ndarray) -> float:
+    return float(np.quantile(days, 1 - _LEAST_SHARE_FOLLOWED) / DAYS_A_YEAR)
 
 
 def read_cohort(paths: Sequence[Path], say: Callable[[str], None], *, blind_to_hpv: bool) -> list[Member]:
@@ -47,7 +63,7 @@ def read_cohort(paths: Sequence[Path], say: Callable[[str], None], *, blind_to_h
     rows: list[Row] = []
     for path in paths:
         published = [Row(0, texts.pop("patient_id"), texts) for texts in published_rows(path)] if path.is_dir() else []
-        rows += published if path.is_dir() else _WITH_OUTCOMES.rows(path)[0]
+        rows += published if path.is_dir() else WITH_OUTCOMES.rows(path)[0]
     if not rows:
         raise OncoDLError("No table was found. Give a site's table, or a folder with the publishers' tables.")
     counts = Counter((row.texts.get("cohort"), row.patient_id) for row in rows if not row.patient_id.startswith("row "))
@@ -57,7 +73,7 @@ def read_cohort(paths: Sequence[Path], say: Callable[[str], None], *, blind_to_h
     members, problems = [], []
     for row in rows:
         try:
-            values, cohort = _WITH_OUTCOMES.values_in(row), row.texts.get("cohort", "")
+            values, cohort = WITH_OUTCOMES.values_in(row), row.texts.get("cohort", "")
             only_tests = values.get("split") in ("test", "testing") or (has_radcure and cohort != "RADCURE")
             facts = facts_from(values, blind_to_hpv=blind_to_hpv)
             members.append(Member(values, facts, cohort, row.texts.get("centre", ""), only_tests))

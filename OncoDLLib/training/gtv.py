@@ -1,9 +1,10 @@
 """Training the lesion network on simulated and real tumours, and cross-validating it."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from functools import partial
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -22,9 +23,11 @@ from OncoDLLib.models.unet import UNet
 from OncoDLLib.tasks.gtv.lesion import contour_lesion
 from OncoDLLib.tasks.gtv.preprocessing import CHANNELS
 from OncoDLLib.tasks.gtv.request import LesionRequest
+from OncoDLLib.training import processes
 from OncoDLLib.training.lesion_patches import LesionPatches, Tumour
-from OncoDLLib.training.loop import Budget, fit, reporter, saved_weights
+from OncoDLLib.training.loop import Report, fit, reporter, saved_weights
 from OncoDLLib.training.losses import dice_and_cross_entropy
+from OncoDLLib.training.schedules import Budget
 
 RANDOM_CLICKS = 3
 _SIZES_ML = {"under 100 mL": (0, 100), "100 to 500 mL": (100, 500), "over 500 mL": (500, np.inf)}
@@ -32,40 +35,40 @@ _FIRST_RATE, _LATER_RATE = 4e-3, 1.5e-3
 
 
 def train_gtv(
-    cases: Path,
+    patients: Sequence[Sequence[Tumour]],
     out: Path,
     *,
     simulated_steps: int,
     steps: int,
     folds: int,
-    leave_out: Sequence[str] = (),
     seed: int = 0,
     device: str = "auto",
     say: Callable[[str], None] = print,
 ) -> Bundle:
     """First on simulated lesions alone. From there, each fold and the final network add real tumours."""
+    processes.refuse_several("oncodl train gtv")
     refuse_to_overwrite(out / "card.json")
-    folders = [path for path in sorted(cases.iterdir()) if path.is_dir()]
-    if unknown := set(leave_out) - {folder.name for folder in folders}:
-        raise OncoDLError(f"{cases} has no folder {unknown.pop()} to leave out.")
-    tumours = [Tumour.read(folder) for folder in folders if folder.name not in leave_out]
-    if len(tumours) < max(folds, 1):
-        raise OncoDLError(f"{cases} should hold a folder for each of at least {max(folds, 1)} patients.")
-    tumours.sort(key=lambda one: one.mask.volume_ml)  # so that each fold has every size
+    if len(patients) < max(folds, 1):
+        raise OncoDLError(f"It takes at least {max(folds, 1)} patients, each with a PET in SUV and a GTV.")
+    by_size = sorted(patients, key=lambda own: own[0].mask.volume_ml)  # so that each fold has every size
+    tumours = [one for own in by_size for one in own]
+    fold_of = np.array([index % max(folds, 1) for index, own in enumerate(by_size) for _ in own])
     card, on = Bundle.open("gtv").card, choose_device(device)
     shape = card.networks["lesion"]
     torch.manual_seed(seed)
     start = UNet(CHANNELS, shape.widths, len(shape.classes)).to(on.name, memory_format=on.memory_format)  # type: ignore[call-overload]
-    _train(start, LesionPatches([], seed), simulated_steps, _FIRST_RATE, on, reporter(say, "simulated"))
+    train_on_lesions(start, LesionPatches([], seed), simulated_steps, _FIRST_RATE, on, reporter(say, "simulated"))
 
     def trained_on(own: Sequence[Tumour], title: str) -> bytes:
-        _train(network := deepcopy(start), LesionPatches(own, seed + 1), steps, _LATER_RATE, on, reporter(say, title))
+        train_on_lesions(
+            network := deepcopy(start), LesionPatches(own, seed + 1), steps, _LATER_RATE, on, reporter(say, title)
+        )
         return saved_weights(network)
 
     scores = np.zeros((len(tumours), 2))
     for fold in range(folds if folds > 1 else 0):
-        weights = trained_on([one for index, one in enumerate(tumours) if index % folds != fold], f"fold {fold + 1}")
-        scores[fold::folds] = [click_scores(one, Segmenter(shape, weights, on)) for one in tumours[fold::folds]]
+        network = Segmenter(shape, trained_on([*compress(tumours, fold_of != fold)], f"fold {fold + 1}"), on)
+        scores[fold_of == fold] = [click_scores(one, network) for one in compress(tumours, fold_of == fold)]
     changes = {
         "version": "site",
         "training_data": f"{simulated_steps} steps on simulated lesions, then {steps} on those and {len(tumours)} real "
@@ -76,8 +79,7 @@ def train_gtv(
         if folds > 1
         else (Measurement(data="Real scans", result="Not measured"),),
     }
-    Bundle.save(out, card.model_copy(update=changes), {"lesion": trained_on(tumours, "final")})
-    return Bundle.open(out.resolve())
+    return Bundle.save(out, card.model_copy(update=changes), {"lesion": trained_on(tumours, "final")})
 
 
 def click_scores(tumour: Tumour, network: Segmenter) -> tuple[float, float]:
@@ -96,23 +98,40 @@ def click_scores(tumour: Tumour, network: Segmenter) -> tuple[float, float]:
     return score(tumour.hottest_mm), float(np.mean(list(map(score, clicks_mm))))
 
 
-def _train(
+def train_on_lesions(
     network: UNet,
     patches: LesionPatches,
     steps: int,
     rate: float,
     device: Device,
-    report: Callable[[float, int, float], None],
+    report: Report,
+    checkpoint: Path | None = None,
 ) -> None:
-    workers = 0 if device.name == "cpu" else (os.cpu_count() or 1) - 1  # simulating takes longer than a GPU's step
-    batches = iter(DataLoader(patches, batch_size=None, sampler=range(steps), num_workers=workers))
+    # Simulating takes longer than a GPU's step.
+    workers = 0 if device.name == "cpu" else ((os.cpu_count() or 1) - 1) // processes.count()
+    loader: Iterator[tuple[Tensor, Tensor]] | None = None
 
-    def batch() -> tuple[Tensor, Tensor]:
-        inputs, truth = (one.to(device.name) for one in next(batches))
+    def batch(step: int) -> tuple[Tensor, Tensor]:
+        nonlocal loader
+        count = processes.count()
+        own = range(step * count + processes.rank(), steps * count, count)
+        loader = loader or iter(
+            DataLoader(patches, None, sampler=own, num_workers=workers, generator=torch.Generator())
+        )
+        inputs, truth = (one.to(device.name) for one in next(loader))
         return inputs.contiguous(memory_format=device.memory_format), truth
 
-    loss = partial(dice_and_cross_entropy, by_patch=True)
-    fit(network, batch, loss, budget=Budget(steps), peak_rate=rate, device=device, report=report, save=lambda _: None)
+    fit(
+        network,
+        batch,
+        partial(dice_and_cross_entropy, by_patch=True),
+        budget=Budget(steps),
+        peak_rate=rate,
+        device=device,
+        report=report,
+        seed=patches.seed,
+        checkpoint=checkpoint,
+    )
 
 
 def _results(tumours: Sequence[Tumour], scores: np.ndarray, folds: int) -> list[Measurement]:

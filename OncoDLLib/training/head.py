@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import safetensors.torch
 import torch
 from torch import Tensor
 
@@ -19,9 +18,11 @@ from OncoDLLib.models.device import Device, choose_device
 from OncoDLLib.models.unet import UNet
 from OncoDLLib.training.anatomy import head_anatomy
 from OncoDLLib.training.head_patches import LESSONS, HeadPatches
-from OncoDLLib.training.loop import Budget, fit, reporter, saved_weights
+from OncoDLLib.training.loop import fit, reporter, saved_weights
 from OncoDLLib.training.losses import dice_and_cross_entropy
 from OncoDLLib.training.orbits import with_orbits
+from OncoDLLib.training.processes import refuse_several
+from OncoDLLib.training.schedules import Budget
 
 MOST_LABEL_MAPS = 200
 _ORBIT_VARIANTS_WANTED = 76
@@ -44,6 +45,7 @@ def train_head(
     say: Callable[[str], None] = print,
 ) -> Bundle:
     """Each network gets the whole budget. The bundle in out is usable, and can be resumed, from its first save."""
+    refuse_several("oncodl train head")
     if unknown := set(networks) - LESSONS.keys():
         raise OncoDLError(f"There is no network {unknown.pop()!r}. Choose from: {', '.join(LESSONS)}.")
     if not resume and out.exists() and any(out.iterdir()):
@@ -59,9 +61,7 @@ def train_head(
         torch.manual_seed(seed)
         weights = {one: bundle.weights(one) for one in bundle.card.networks}
         card = bundle.card.networks[name]
-        network = UNet(2, card.widths, len(card.classes))
-        if not from_scratch:
-            network.load_state_dict(safetensors.torch.load(weights[name]))
+        network = UNet(2, card.widths, len(card.classes)) if from_scratch else UNet.trained(card.widths, weights[name])
         layout = on.memory_format
         network.to(on.name, memory_format=layout)  # type: ignore[call-overload]
         note = (
@@ -75,6 +75,7 @@ def train_head(
             peak_rate=learning_rate or _PEAK_RATES[from_scratch] * (0.2 if on.name == "cpu" else 1),
             device=on,
             report=reporter(say, name),
+            seed=seed,
             save=partial(_save, bundle.card, weights, out, name, network, note),
         )
         bundle = Bundle.open(out.resolve())
@@ -107,7 +108,7 @@ def _with_orbits(anatomies: list[Volume], network: str, seed: int) -> list[Volum
 
 
 @torch.no_grad()
-def _batch(patches: HeadPatches, generator: torch.Generator, device: Device) -> tuple[Tensor, Tensor]:
+def _batch(patches: HeadPatches, generator: torch.Generator, device: Device, _step: int) -> tuple[Tensor, Tensor]:
     inputs, truth = patches(generator, most=1 if device.name == "cpu" else None)
     return inputs.contiguous(memory_format=device.memory_format), truth
 

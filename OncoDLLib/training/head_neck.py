@@ -18,7 +18,7 @@ from OncoDLLib.tasks.head_neck.survival import RISK_YEARS, PfsModel, RiskGroup
 from OncoDLLib.tasks.head_neck.terms import hpv_terms, pfs_terms
 from OncoDLLib.tasks.imputation import Completions
 from OncoDLLib.tasks.linear_model import RESAMPLES, Term
-from OncoDLLib.training.clinical_cohort import DAYS_A_YEAR, Member, held_out_groups, read_cohort
+from OncoDLLib.training.clinical_cohort import DAYS_A_YEAR, Member, held_out_groups, read_cohort, supported_years
 from OncoDLLib.training.head_neck_cards import card_texts
 from OncoDLLib.training.regression import Weightings, fit_cox, fit_discrete_time, fit_logistic
 from OncoDLLib.training.table_models import (
@@ -35,7 +35,7 @@ from OncoDLLib.training.validation import Validation
 _LEAST_AT_A_SITE = 10
 _HPV_RIDGE, _PFS_RIDGE = 3, 10
 _EDGES_YEARS = np.r_[np.arange(0, 2, 0.25), np.arange(2, 5, 0.5), np.arange(5, 11)]
-_EARLY_YEARS, _LEAST_SHARE_FOLLOWED = 2, 0.1
+_EARLY_YEARS = 2
 _SURVIVAL_FITS = {"discrete-time": fit_discrete_time, "Cox": fit_cox}
 
 
@@ -69,8 +69,10 @@ def train_hpv(tables: Sequence[Path], out: Path, say: Callable[[str], None] = pr
     return _save("hpv", model, fitted_on, groups, [], out)
 
 
-def train_pfs(tables: Sequence[Path], out: Path, say: Callable[[str], None] = print) -> Bundle:
-    """Both a discrete-time and a Cox model are fitted, and the one with the higher cross-validated C is kept."""
+def train_pfs(tables: Sequence[Path], out: Path, say: Callable[[str], None] = print, *, kind: str = "") -> Bundle:
+    """Both a discrete-time and a Cox model are fitted. That kind is kept, or the one with the higher C."""
+    if kind and kind.lower() not in map(str.lower, _SURVIVAL_FITS):
+        raise OncoDLError(f"There is no model {kind!r}. Choose from: {', '.join(_SURVIVAL_FITS)}.")
     refuse_to_overwrite(out / "card.json")
     members = [
         one
@@ -80,7 +82,7 @@ def train_pfs(tables: Sequence[Path], out: Path, say: Callable[[str], None] = pr
     fitted_on = [one for one in members if not one.only_tests]
     days, has_event = _outcomes(fitted_on)
     require_enough(has_event, "patients with pfs_days and a pfs_event, and as many with none")
-    edges_years = _EDGES_YEARS[: np.searchsorted(_EDGES_YEARS, _supported_years(days), "right")]
+    edges_years = _EDGES_YEARS[: np.searchsorted(_EDGES_YEARS, supported_years(days), "right")]
     if edges_years[-1] < 1:
         raise OncoDLError("Under a tenth of the patients were followed for a year. Is the time in days?")
     early, risk_years = (
@@ -97,7 +99,7 @@ def train_pfs(tables: Sequence[Path], out: Path, say: Callable[[str], None] = pr
         until = np.searchsorted(edges_years, risk_years)
         hazard = np.exp(design @ first) * hazards[:early].sum(0) + np.exp(design @ later) * hazards[early:until].sum(0)
         held_out[name] = Validation(1 - np.exp(-weightings.held_out(hazard)), has_event, days, risk_years * DAYS_A_YEAR)
-    better, worse = sorted(held_out, key=lambda name: -held_out[name].discrimination)
+    better, worse = sorted(held_out, key=lambda name: (name.lower() != kind.lower(), -held_out[name].discrimination))
     risks, tested = held_out[better].predicted, [one.facts.hpv for one in fitted_on if one.facts.site == OROPHARYNX]
     model = PfsModel(
         **shared,
@@ -145,15 +147,11 @@ def _outcomes(members: Sequence[Member]) -> tuple[np.ndarray, np.ndarray]:
     )
 
 
-def _supported_years(days: np.ndarray) -> float:
-    return float(np.quantile(days, 1 - _LEAST_SHARE_FOLLOWED) / DAYS_A_YEAR)
-
-
 def _risk_groups(risks: np.ndarray, days: np.ndarray, has_event: np.ndarray, most_years: float) -> Iterator[RiskGroup]:
     for name, chosen in zip(
         ("Lowest third", "Middle third", "Highest third"), np.array_split(np.argsort(risks), 3), strict=True
     ):
-        years = np.arange(0, min(most_years, _supported_years(days[chosen])) + 0.01, 1 / 12)
+        years = np.arange(0, min(most_years, supported_years(days[chosen])) + 0.01, 1 / 12)
         survival = kaplan_meier(days[chosen], has_event[chosen], years * DAYS_A_YEAR)
         yield RiskGroup(name=name, years=years.round(3).tolist(), survival=survival.round(4).tolist())
 

@@ -1,13 +1,11 @@
-"""Fine-tuning the hippocampus network on a site's own contours, so that it learns their style."""
+"""Batches from which the hippocampus network learns a site's own style."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
-import safetensors.torch
 import torch
 from scipy.spatial.transform import Rotation
 from torch import Tensor
@@ -17,17 +15,14 @@ from OncoDLLib.core.grid import Grid
 from OncoDLLib.core.mask import Mask
 from OncoDLLib.core.resample import resample
 from OncoDLLib.core.volume import Volume
-from OncoDLLib.models.bundle import Bundle
 from OncoDLLib.models.device import Device
 from OncoDLLib.models.inference import Segmenter
-from OncoDLLib.models.unet import UNet
 from OncoDLLib.tasks.brain.hippocampus import head_axes
 from OncoDLLib.tasks.brain.preprocessing import PatchSampler, network_channels, predict
-from OncoDLLib.training.loop import Budget, fit, reporter, saved_weights
-from OncoDLLib.training.losses import dice_and_cross_entropy
+from OncoDLLib.training import processes
 
 _KEPT, _CROP = (128, 96, 80), (56, 72, 56)  # voxels round both hippocampi, and round one
-_CPU_BATCH, _GPU_BATCH, _PEAK_RATE = 2, 12, 2e-4
+_CPU_BATCH, _GPU_BATCH = 2, 12
 _NOISE = {"CT": 6.0, "MR": 0.03}
 
 
@@ -40,6 +35,7 @@ class Example:
     tissues: Tensor  # the likeliest class but for the hippocampus
     hippocampi: Tensor  # the share of each voxel
     centres: np.ndarray  # of each side, as indices
+    volumes_ml: tuple[float, float]
 
     @classmethod
     def of(cls, image: Volume, left: Mask, right: Mask, network: Segmenter) -> Example:
@@ -49,34 +45,12 @@ class Example:
         tissues = predict(network, patch, mirror=False).likeliest_but("hippocampus")
         drawn = resample(replace(image, voxels=(left | right).full().view(np.uint8)), grid, 0)
         voxels, hippocampi = (torch.from_numpy(one).half() for one in (patch.voxels, drawn))
-        return cls(image.modality, voxels, torch.from_numpy(tissues), hippocampi, grid.to_index(centres_mm))
+        volumes_ml = left.volume_ml, right.volume_ml
+        return cls(image.modality, voxels, torch.from_numpy(tissues), hippocampi, grid.to_index(centres_mm), volumes_ml)
 
 
-def fine_tuned(
-    bundle: Bundle, examples: Sequence[Example], steps: int, seed: int, device: Device, say: Callable[[str], None]
-) -> bytes:
-    card = bundle.card.networks["fine"]
-    network = UNet(2, card.widths, len(card.classes))
-    network.load_state_dict(safetensors.torch.load(bundle.weights("fine")))
-    # A few patients' statistics must not replace those of the normalisation layers.
-    network.eval().to(device.name, memory_format=device.memory_format)  # type: ignore[call-overload]
-    torch.manual_seed(seed)
-    fit(
-        network,
-        partial(_batch, examples, card.classes.index("hippocampus"), np.random.default_rng(seed), device),
-        dice_and_cross_entropy,
-        budget=Budget(steps),
-        peak_rate=_PEAK_RATE,
-        device=device,
-        report=reporter(say, "hippocampus"),
-        save=lambda _: None,
-    )
-    return saved_weights(network)
-
-
-def _batch(
-    examples: Sequence[Example], label: int, random: np.random.Generator, device: Device
-) -> tuple[Tensor, Tensor]:
+def batch(examples: Sequence[Example], label: int, seed: int, step: int, device: Device) -> tuple[Tensor, Tensor]:
+    random = np.random.default_rng([seed, step, processes.rank()])
     chosen = random.integers(len(examples), size=_CPU_BATCH if device.name == "cpu" else _GPU_BATCH)
     inputs, truth = map(
         torch.stack, zip(*(_varied(examples[one], label, random, device.name) for one in chosen), strict=True)

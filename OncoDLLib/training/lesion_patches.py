@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -13,14 +12,13 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.grid import Grid
-from OncoDLLib.core.image_files import image_suffix, read_image_file
-from OncoDLLib.core.mask import Mask
+from OncoDLLib.core.mask import Mask, box_start
+from OncoDLLib.core.regular_view import RegularView
 from OncoDLLib.core.resample import resample
 from OncoDLLib.core.volume import Volume
 from OncoDLLib.tasks.gtv.preprocessing import FIRST_VOXEL_MM, PATCH, network_channels, voxel_mm_for
-from OncoDLLib.tasks.gtv.request import refuse_unless_suv
+from OncoDLLib.tasks.learned.study import Study
 from OncoDLLib.training.pet_simulation import Scene, scanned
 
 _BATCH, _FIRST_LOOK_SHARE, _KEPT_AROUND_MM = 8, 0.35, 150
@@ -28,31 +26,18 @@ _BATCH, _FIRST_LOOK_SHARE, _KEPT_AROUND_MM = 8, 0.35, 150
 
 @dataclass(frozen=True, eq=False)
 class Tumour:
-    name: str
     pet: Volume
     mask: Mask
 
     @classmethod
-    def read(cls, folder: Path) -> Tumour:
-        """From a folder with a PET in SUV, whose name has "pet" or "suv" in it, and a mask, whose name has "gtv"."""
-        files = [path for path in sorted(folder.iterdir()) if image_suffix(path)]
-        masks = [path for path in files if "gtv" in path.name.lower()]
-        pets = [
-            path for path in files if path not in masks and any(word in path.name.lower() for word in ("pet", "suv"))
-        ]
-        if len(masks) != 1 or len(pets) != 1:
-            raise OncoDLError(
-                f"{folder} should hold one PET, such as pet_suv.nii.gz, and one mask, such as gtv.nii.gz."
-            )
-        pet, drawn = read_image_file(pets[0], "PT"), read_image_file(masks[0])
-        refuse_unless_suv(pet)
-        if not (drawn.grid.matches(pet.grid) and drawn.voxels.any()):
-            raise OncoDLError(f"{masks[0]} is empty, or is not on the grid of its PET.")
-        box = pet.grid.box_around(
-            Mask.of(pet.grid, drawn.voxels).points_mm(), np.ceil(_KEPT_AROUND_MM / pet.grid.spacing_mm)
-        )
+    def of(cls, study: Study) -> Tumour:
+        pet = study.image("PT")
+        if not pet.grid.is_even:
+            pet = RegularView(pet.grid).image(pet)
+        mask = study.mask_on("GTVp", pet.grid)
+        box = pet.grid.box_around(mask.points_mm(), np.ceil(_KEPT_AROUND_MM / pet.grid.spacing_mm))
         pet = pet.cropped(box)
-        return cls(folder.name, pet, Mask.of(pet.grid, drawn.voxels[box]))
+        return cls(replace(pet, voxels=pet.voxels.copy()), Mask.of(pet.grid, mask.voxels, mask.start - box_start(box)))
 
     @property
     def hottest_mm(self) -> np.ndarray:
@@ -75,11 +60,11 @@ class LesionPatches(Dataset[tuple[Tensor, Tensor]]):
     """A batch for each step, which is the same whichever process makes it."""
 
     def __init__(self, tumours: Sequence[Tumour], seed: int) -> None:
-        self._tumours, self._seed = tumours, seed
+        self._tumours, self.seed = tumours, seed
 
     def __getitem__(self, step: int) -> tuple[Tensor, Tensor]:
         """Half are real, if there are any."""
-        self._random = np.random.default_rng((self._seed, step))
+        self._random = np.random.default_rng((self.seed, step))
         made: list[tuple[Tensor, Tensor]] = []
         while len(made) < _BATCH:
             suv, lesion, others, voxel_mm = self._real() if self._tumours and len(made) % 2 else self._simulated()

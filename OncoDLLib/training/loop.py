@@ -1,77 +1,123 @@
 """The training loop."""
 
+import io
 import math
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
 
+import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 
 from OncoDLLib.core.errors import OncoDLError
+from OncoDLLib.core.files import replace_file
 from OncoDLLib.models.device import Device
+from OncoDLLib.training import processes
+from OncoDLLib.training.schedules import Budget, Epochs
 
-_WARM_UP_STEPS, _REPORT_S, _SAVE_S = 60, 5, 120
+REPORT_S, SAVE_S = 5.0, 120.0
 _WORTH_COMPILING_S, _WORTH_COMPILING_STEPS = 180, 3000
+
+Batch = tuple[Any, Any]
+"""The network's input, or a tuple of them; and whatever the loss compares its output with."""
+
+Report = Callable[[float, int, float], None]
+"""Takes the fraction done, the steps and the recent loss."""
 
 
 @dataclass(frozen=True)
-class Budget:
-    """Training ends at whichever limit comes first. Only a number of steps is reproducible."""
+class Validating:
+    epochs: Epochs
+    batches: Callable[[], Iterable[Batch]]  # this process's share
+    report: Callable[[int, float, float], None]  # takes the steps, the loss and the rate
 
-    steps: float = math.inf
-    seconds: float = math.inf
+
+@dataclass
+class _Position:
+    steps: int = 0
+    losses: list[float] = field(default_factory=list)  # of each epoch's validation
+    best: dict[str, Tensor] | None = None
+    is_done: bool = False
 
 
 def fit(
     network: nn.Module,
-    next_batch: Callable[[], tuple[Tensor, Tensor]],
-    loss_of: Callable[[Tensor, Tensor], Tensor],
+    next_batch: Callable[[int], Batch],
+    loss_of: Callable[[Tensor, Any], Tensor],
     *,
     budget: Budget,
     peak_rate: float,
     device: Device,
-    report: Callable[[float, int, float], None],
-    save: Callable[[int], None],
+    report: Report,
+    seed: int,
+    save: Callable[[int], None] = lambda steps: None,
+    validating: Validating | None = None,
+    checkpoint: Path | None = None,
+    replay: bool = False,
 ) -> None:
-    """AdamW with a cosine schedule. report gets the fraction done, steps and recent loss; save gets the steps."""
+    """AdamW with a cosine schedule; or, validating, Adam by epochs, which leaves the network at its best one.
+
+    Each step is seeded by its number, so going on from a checkpoint gives what an unbroken run would.
+    replay records the network as a CUDA graph, for one whose many small kernels would leave a GPU idle.
+    """
     kind = torch.device(device.name).type
     torch.backends.cudnn.benchmark = True
-    optimiser = torch.optim.AdamW(network.parameters(), peak_rate, weight_decay=0.02, fused=kind == "cuda")
-    has_bf16 = kind == "cuda" or device.dtype == torch.bfloat16
+    trained = [one for one in network.parameters() if one.requires_grad]
+    optimiser = torch.optim.AdamW(trained, peak_rate, weight_decay=0 if validating else 0.02, fused=kind == "cuda")
+    scaler = torch.amp.GradScaler(kind, enabled=kind == "cuda" and not device.has_bf16)
+    kept: dict[str, Any] = {"network": network, "optimiser": optimiser, "scaler": scaler}
+    at = _resumed(checkpoint, kept)
+    precision = torch.float16 if scaler.is_enabled() else torch.bfloat16
+    mixed = {"device_type": kind, "dtype": precision, "enabled": kind == "cuda" or device.has_bf16}
+    if replay and kind == "cuda" and not at.is_done:
+        _record(network, _inputs(next_batch(0)), mixed)
+    shared = nn.parallel.DistributedDataParallel(network) if processes.count() > 1 else network
 
-    def loss_on(inputs: Tensor, truth: Tensor) -> Tensor:
-        with torch.autocast(kind, torch.bfloat16, enabled=has_bf16):
-            outputs = network(inputs)
-        return loss_of(outputs.float(), truth)
+    def loss_on(batch: Batch, runner: nn.Module = shared) -> Tensor:
+        with torch.autocast(**mixed, cache_enabled=False):  # type: ignore[arg-type]
+            outputs = runner(*_inputs(batch))
+        return loss_of(outputs.float(), batch[1])
 
     is_long = budget.seconds >= _WORTH_COMPILING_S and budget.steps >= _WORTH_COMPILING_STEPS
-    step_loss = torch.compile(loss_on) if kind == "cuda" and is_long else loss_on
+    step_loss = torch.compile(loss_on) if kind == "cuda" and is_long and not validating else loss_on
     started = reported = saved = time.monotonic()
-    steps, fraction, recent = 0, 0.0, []
-    while fraction < 1:
-        warmth = min((steps + 1) / min(_WARM_UP_STEPS, budget.steps / 10), 1)
-        optimiser.param_groups[0]["lr"] = peak_rate * warmth * (1 + math.cos(math.pi * fraction)) / 2
-        loss = step_loss(*next_batch())
+    fraction, recent = at.steps / budget.steps, []
+    while not at.is_done:
+        if not validating:
+            optimiser.param_groups[0]["lr"] = peak_rate * budget.cosine_share(at.steps, fraction)
+        torch.manual_seed(int(np.random.SeedSequence([seed, at.steps, processes.rank()]).generate_state(1)[0]))
+        loss = step_loss(next_batch(at.steps))
         optimiser.zero_grad()
-        loss.backward()
-        nn.utils.clip_grad_norm_(network.parameters(), 1.0)
-        optimiser.step()
+        scaler.scale(loss).backward()
+        scaler.unscale_(optimiser)
+        nn.utils.clip_grad_norm_(trained, 1.0)
+        scaler.step(optimiser)
+        scaler.update()
         recent.append(loss.detach())
-        steps, now = steps + 1, time.monotonic()
-        fraction = min(max(steps / budget.steps, (now - started) / budget.seconds), 1)
-        if fraction == 1 or now - reported > _REPORT_S:
-            if not math.isfinite(mean_loss := torch.stack(recent).mean().item()):
-                raise OncoDLError("Training became unstable. Resume it with a lower --learning-rate.")
-            report(fraction, steps, mean_loss)
+        at.steps, now = at.steps + 1, time.monotonic()
+        fraction = min(max(at.steps / budget.steps, (now - started) / budget.seconds), 1)
+        if validating and at.steps % validating.epochs.steps == 0:
+            _validate(network, lambda batch: loss_on(batch, network), validating, at)
+            optimiser.param_groups[0]["lr"] = rate = peak_rate * validating.epochs.share(at.losses)
+            validating.report(at.steps, at.losses[-1], rate)
+            fraction = 1 if validating.epochs.should_stop(at.losses) else fraction
+        at.is_done = fraction == 1
+        if at.is_done or now - reported > REPORT_S:
+            report(fraction, at.steps, _finite(torch.stack(recent).mean().item()))
             reported, recent = now, []
-            if fraction == 1 or now - saved > _SAVE_S:
-                save(steps)
+            if at.is_done or now - saved > SAVE_S:
+                save(at.steps)
+                _keep(checkpoint, at, kept)
                 saved = now
+    if at.best:
+        network.load_state_dict(at.best)
 
 
-def reporter(say: Callable[[str], None], title: str) -> Callable[[float, int, float], None]:
+def reporter(say: Callable[[str], None], title: str) -> Report:
     return lambda fraction, steps, loss: say(f"{title}: {fraction:.0%}, step {steps}, loss {loss:.3f}")
 
 
@@ -81,3 +127,55 @@ def saved_weights(network: nn.Module) -> bytes:
     return safetensors.torch.save(
         {key: (one.half() if one.ndim > 1 else one).contiguous().cpu() for key, one in state.items()}
     )
+
+
+def _inputs(batch: Batch) -> tuple[Tensor, ...]:
+    return batch[0] if isinstance(batch[0], tuple) else (batch[0],)
+
+
+def _copied(network: nn.Module) -> dict[str, Tensor]:
+    return {key: one.detach().clone() for key, one in network.state_dict().items()}
+
+
+def _record(network: nn.Module, inputs: tuple[Tensor, ...], mixed: dict[str, Any]) -> None:
+    before = _copied(network)  # recording runs it, which moves its normalisation's statistics
+    with torch.autocast(**mixed, cache_enabled=False):
+        torch.cuda.make_graphed_callables(network, inputs)
+    network.load_state_dict(before)
+
+
+@torch.no_grad()
+def _validate(network: nn.Module, loss_on: Callable[[Batch], Tensor], validating: Validating, at: _Position) -> None:
+    network.eval()
+    totals = torch.zeros(2, device=next(network.parameters()).device)
+    for batch in validating.batches():
+        totals[0] += loss_on(batch) * len(_inputs(batch)[0])
+        totals[1] += len(_inputs(batch)[0])
+    network.train()
+    loss, count = processes.summed(totals).tolist()
+    if _finite(loss / count) < min(at.losses, default=math.inf):
+        at.best = _copied(network)
+    at.losses.append(loss / count)
+
+
+def _finite(loss: float) -> float:
+    if not math.isfinite(loss):
+        raise OncoDLError("Training became unstable. Give it a lower learning rate.")
+    return loss
+
+
+def _resumed(checkpoint: Path | None, kept: dict[str, Any]) -> _Position:
+    contents = processes.from_the_first(lambda: checkpoint.read_bytes() if checkpoint and checkpoint.exists() else b"")
+    if not contents:
+        return _Position()
+    stored = torch.load(io.BytesIO(contents), "cpu", weights_only=True)
+    for name, state in stored["states"].items():
+        kept[name].load_state_dict(state)
+    return _Position(**stored["position"])
+
+
+def _keep(checkpoint: Path | None, at: _Position, kept: dict[str, Any]) -> None:
+    if checkpoint and processes.rank() == 0:
+        states = {name: one.state_dict() for name, one in kept.items() if name == "network" or not at.is_done}
+        torch.save({"states": states, "position": asdict(at)}, contents := io.BytesIO())
+        replace_file(checkpoint, contents.getvalue())

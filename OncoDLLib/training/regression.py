@@ -56,6 +56,15 @@ def fit_logistic(design: np.ndarray, is_positive: np.ndarray, weights: np.ndarra
     )
 
 
+def intervals_lived(days: np.ndarray, has_event: np.ndarray, edges_days: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As (patients, intervals): those that each came through, and the one in which they failed."""
+    has_event, intervals = (has_event & (days <= edges_days[-1]))[:, None], np.arange(len(edges_days) - 1)
+    failing = np.clip(np.searchsorted(edges_days, days) - 1, 0, None)[:, None]
+    # A censored patient is credited with an interval for coming through half of it.
+    survived = np.where(has_event, intervals < failing, days[:, None] >= (edges_days[:-1] + edges_days[1:]) / 2)
+    return survived, has_event & (intervals == failing)
+
+
 def fit_discrete_time(
     design: np.ndarray,
     days: np.ndarray,
@@ -66,14 +75,8 @@ def fit_discrete_time(
     ridge: float,
 ) -> list[np.ndarray]:
     """Coefficients for the first `early` intervals and for the rest, and each interval's baseline hazard."""
-    has_event = has_event & (days <= edges_days[-1])
-    failing = np.clip(np.searchsorted(edges_days, days) - 1, 0, len(edges_days) - 2)
-    # A censored patient is credited with an interval for coming through half of it.
-    survived = np.where(
-        has_event[:, None],
-        np.arange(len(edges_days) - 1) < failing[:, None],
-        days[:, None] >= (edges_days[:-1] + edges_days[1:]) / 2,
-    )
+    survived, failed = intervals_lived(days, has_event, edges_days)
+    has_event, failing = failed.sum(1) > 0, failed.argmax(1)
     x, w, came_through, events, last = map(torch.tensor, (design, weights, survived.astype(float), has_event, failing))
     rates = (np.bincount(failing, has_event, survived.shape[1]) + 0.5) / (survived.sum(0) + 1)
     start = torch.tensor(np.log(rates))[:, None]

@@ -16,13 +16,15 @@ from OncoDLLib.tasks.linear_model import RESAMPLES
 from OncoDLLib.tasks.renal.form import FORM, USUAL_NUMBERS, evidence_from
 from OncoDLLib.tasks.renal.risk import CLASSES, FIRST_ADJUVANT_CLASS, RenalModel, class_chances, renal_terms
 from OncoDLLib.training import table_models
+from OncoDLLib.training.clinical_cohort import GROUPING
 from OncoDLLib.training.regression import Weightings, fit_logistic
 from OncoDLLib.training.validation import Validation
 
 _RIDGE = 10
 _SPELLINGS = {index: f"{word} {word}risk" for index, word in enumerate(name.replace(" ", "") for name in CLASSES)}
-_WITH_OUTCOME = Form(
-    {**FORM.fields, "aua": Field("AUA class", "auariskgroup auariskscore auarisk", one_of(_SPELLINGS))}, FORM.simplify
+WITH_OUTCOME = Form(
+    {**FORM.fields, **GROUPING, "aua": Field("AUA class", "auariskgroup auariskscore auarisk", one_of(_SPELLINGS))},
+    FORM.simplify,
 )
 _KNIGHT = (
     "the KNIGHT challenge, who are the first of KiTS (Heller, Weight and others, arXiv:2307.01984). "
@@ -82,9 +84,9 @@ def train_renal(table: Path, out: Path, tests: Sequence[Path] = (), say: Callabl
 
 def _read(table: Path, say: Callable[[str], None]) -> list[_Patient]:
     patients = []
-    for row in _WITH_OUTCOME.rows(table)[0]:
+    for row in WITH_OUTCOME.rows(table)[0]:
         try:
-            if "aua" in (values := _WITH_OUTCOME.values_in(row)):
+            if "aua" in (values := WITH_OUTCOME.values_in(row)):
                 patients.append(_Patient(row.patient_id, evidence_from(values), values["aua"]))
         except OncoDLError as error:
             say(f"Left out {row.patient_id}: {error}")

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import tostring
 
 import numpy as np
 
@@ -62,7 +63,8 @@ def measurable(groups: Mapping[str, Validation]) -> dict[str, Validation]:
 def save_table_model(
     out: Path, model: LinearModel, groups: Mapping[str, Validation], also: Sequence[Measurement], **texts: Any
 ) -> Bundle:
-    parameters, figures = model.model_dump_json().encode(), validation_plots(groups)
+    parameters = model.model_dump_json().encode()
+    figures = {name: tostring(one, "utf-8") for name, one in validation_plots(groups).items()}
     card = ModelCard(
         format_version=1,
         **texts,

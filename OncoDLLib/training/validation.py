@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from xml.etree.ElementTree import tostring
+from xml.etree.ElementTree import Element
 
 import numpy as np
 
@@ -75,7 +75,7 @@ class Validation:
         return float(1 - kaplan_meier(self.days[chosen], self.happened[chosen], np.array([self.horizon_days]))[0])
 
 
-def validation_plots(groups: Mapping[str, Validation]) -> dict[str, bytes]:
+def validation_plots(groups: Mapping[str, Validation], size: tuple[int, int] = (420, 380)) -> dict[str, Element]:
     diagonal = Trace("", [0, 1], [0, 1], GREY, "dashed")
     rocs, calibrations = [diagonal], [diagonal]
     for index, (name, group) in enumerate(groups.items()):
@@ -87,7 +87,4 @@ def validation_plots(groups: Mapping[str, Validation]) -> dict[str, bytes]:
         "roc.svg": (rocs, "False positive rate", "True positive rate"),
         "calibration.svg": (calibrations, "Predicted", "Observed"),
     }
-    return {
-        name: tostring(plot(*one, x_range=(0, 1), y_range=(0, 1), size=(420, 380)), "utf-8")
-        for name, one in plots.items()
-    }
+    return {name: plot(*one, x_range=(0, 1), y_range=(0, 1), size=size) for name, one in plots.items()}

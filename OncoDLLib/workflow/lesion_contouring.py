@@ -10,9 +10,10 @@ from OncoDLLib.core.volume import Volume
 from OncoDLLib.models.bundle import NO_WEIGHTS, Bundle
 from OncoDLLib.models.device import Device, run_with_cpu_fallback
 from OncoDLLib.models.inference import Segmenter, ready_segmenter
-from OncoDLLib.tasks.gtv.detection import find_lesions
+from OncoDLLib.tasks.gtv.detection import Detections, find_lesions
 from OncoDLLib.tasks.gtv.lesion import contour_lesion
 from OncoDLLib.tasks.gtv.request import LesionRequest, Method, refuse_unless_suv
+from OncoDLLib.tasks.learned.study import Study
 from OncoDLLib.tasks.result import Finding
 from OncoDLLib.workflow.protocol import ModelUse, Proposal, StructureSpec
 from OncoDLLib.workflow.settings import site_bundle
@@ -26,7 +27,7 @@ def lesion_at(
     request: LesionRequest,
     spec: StructureSpec,
     *,
-    model: str | Path | None = None,
+    model: str | Path | Bundle | None = None,
     device: str = "auto",
     progress: Progress = no_progress,
 ) -> Proposal:
@@ -34,6 +35,8 @@ def lesion_at(
     progress(0.3, "Contouring the lesion")
     refuse_unless_suv(pet)
     bundle = site_bundle("gtv", model)
+    if bundle.card.members:
+        raise OncoDLError(f"{bundle.card.title} takes no clicks. Let it find the lesions, or choose the click network.")
     found, used = run_with_cpu_fallback(
         lambda on: contour_lesion(pet, target, request, _network(bundle, request.method, on)), device
     )
@@ -41,24 +44,33 @@ def lesion_at(
 
 
 def propose_lesions(
-    pet: Volume, ct: Volume, method: Method, *, model: str | Path | None, device: str, progress: Progress
+    pet: Volume, ct: Volume, method: Method, *, model: str | Path | Bundle | None, device: str, progress: Progress
 ) -> Proposal:
     refuse_unless_suv(pet)
     if ct.modality != "CT":
         raise OncoDLError(
             "Finding lesions needs the CT too. With a PET alone, click on the tumour, or give --seed=X,Y,Z."
         )
-    bundle, head = site_bundle("gtv", model), site_bundle("head")
-    found, used = run_with_cpu_fallback(
-        lambda on: find_lesions(
-            pet, ct, ready_segmenter(head, "coarse", on), _network(bundle, method, on), method, progress
-        ),
-        device,
-    )
+    bundle = site_bundle("gtv", model)
+    if bundle.card.task != "gtv":
+        raise OncoDLError(f"The model {bundle.card.title} is for {bundle.card.question}, not gtv.")
+
+    def find(on: Device) -> Detections:
+        if method != Method() or not bundle.card.members:
+            localiser = ready_segmenter(site_bundle("head"), "coarse", on)
+            return find_lesions(pet, ct, localiser, _network(bundle, method, on), method, progress)
+        from OncoDLLib.tasks.gtv.imported import imported_lesions
+        from OncoDLLib.tasks.learned.contours import contour_by_recipe
+
+        study = Study({"CT": ct, "PT": pet})
+        if bundle.card.imported:
+            return imported_lesions(study, ct.grid, bundle, on, progress)
+        return Detections(list(contour_by_recipe(study, ct.grid, bundle, on).values()), [])
+
+    found, used = run_with_cpu_fallback(find, device)
     if not found.lesions:
-        raise OncoDLError(
-            " ".join(["No lesion stands out in the head and neck, which does not rule one out.", *found.notes])
-        )
+        where = " in the head and neck" * (not bundle.card.members)
+        raise OncoDLError(" ".join([f"No lesion stands out{where}, which does not rule one out.", *found.notes]))
     specs = [StructureSpec.lesion(number) for number in range(1, len(found.lesions) + 1)]
     return _proposal(specs, [one.flagged(found.notes) for one in found.lesions], bundle, method, used)
 

@@ -12,7 +12,7 @@ from OncoDLLib.core.grid import Grid
 from OncoDLLib.core.progress import Progress, no_progress
 from OncoDLLib.core.volume import Volume
 from OncoDLLib.tasks.lung.anatomy import SIDES, rough_lung_ml
-from OncoDLLib.tasks.lung.function import FunctionMap, LungFunction
+from OncoDLLib.tasks.lung.function import MASS_CHANGE_UNIT, FunctionMap, LungFunction
 from OncoDLLib.workflow.case_format import ResultRecord
 from OncoDLLib.workflow.fusion import Fusion, refuse_other_patient
 from OncoDLLib.workflow.images import Image, Source
@@ -23,7 +23,7 @@ from OncoDLLib.workflow.qa.plan_check import refuse_unless_whole_plan_on
 from OncoDLLib.workflow.review import Review
 from OncoDLLib.workflow.synthetic import MARK, is_synthetic
 
-_TASK, _KINDS = "perfusion", ("perfusion", "ventilation")
+_TASK, KINDS = "perfusion", ("perfusion", "ventilation")
 
 
 @dataclass(frozen=True)
@@ -104,13 +104,13 @@ def keep(review: Review, found: MappedLungs) -> None:
         review.propose(replace(found.lungs, specs=new))
     _require_lungs(review)
     case, grid = review.case, found.mapped.perfusion.grid
-    arrays = {kind: getattr(found.mapped, kind).voxels.astype(np.float16) for kind in _KINDS}
+    arrays = {kind: getattr(found.mapped, kind).voxels.astype(np.float16) for kind in KINDS}
     result = ResultRecord(
         task=_TASK,
         model=found.model,
         input_masks={},
         input_values={"image": review.image.fingerprint},
-        values={"facts": "\n".join(found.mapped.facts)},
+        values={"facts": "\n".join(found.mapped.facts), "unit": found.mapped.unit},
         arrays={
             name: case.add_array(one)
             for name, one in (arrays | {"origins_mm": grid.origins_mm, "steps_mm": grid.steps_mm}).items()
@@ -134,8 +134,9 @@ def kept_function(review: Review) -> tuple[LungFunction, ModelUse]:
     _require_lungs(review)
     arrays = {name: review.case.array(digest) for name, digest in result.arrays.items()}
     grid = Grid(arrays["origins_mm"], arrays["steps_mm"], *arrays["perfusion"].shape[1:])
-    perfusion, ventilation = (Volume(arrays[kind].astype(np.float32), grid, kind.upper()) for kind in _KINDS)
-    mapped = FunctionMap(perfusion, ventilation, tuple(str(result.values["facts"]).splitlines()), result.model.flags)
+    perfusion, ventilation = (Volume(arrays[kind].astype(np.float32), grid, kind.upper()) for kind in KINDS)
+    facts, unit = tuple(str(result.values["facts"]).splitlines()), str(result.values.get("unit", MASS_CHANGE_UNIT))
+    mapped = FunctionMap(perfusion, ventilation, facts, result.model.flags, unit)
     return LungFunction(mapped, *(review.masks[name] for name in SIDES)), result.model
 
 
@@ -165,7 +166,7 @@ def spect_check(function: LungFunction, image: Image, fusion: Fusion) -> LungChe
 
 
 def map_png(function: LungFunction, image: Image) -> bytes:
-    maps = {f"Synthetic {kind}": function.shown(getattr(function.mapped, kind)) for kind in _KINDS}
+    maps = {f"Synthetic {kind}": function.shown(getattr(function.mapped, kind)) for kind in KINDS}
     return side_by_side_png(image.volume, maps, function.left | function.right)
 
 

@@ -1,7 +1,10 @@
 """Mapping lung function. Importing this loads torch; windows reach it through the worker."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
 
+from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.progress import Progress, no_progress
 from OncoDLLib.core.volume import Volume
 from OncoDLLib.models.bundle import Bundle
@@ -11,6 +14,7 @@ from OncoDLLib.tasks.lung.function import FunctionMap
 from OncoDLLib.tasks.lung.perfusion import carried, map_function
 from OncoDLLib.workflow.lung_function import MappedLungs
 from OncoDLLib.workflow.protocol import ModelUse, Protocol
+from OncoDLLib.workflow.settings import site_bundle
 
 
 def map_lungs(
@@ -18,10 +22,17 @@ def map_lungs(
     inhale: Volume,
     planning: Volume | None = None,
     *,
+    model: str | Path | None = None,
     device: str = "auto",
     progress: Progress = no_progress,
 ) -> list[MappedLungs]:
-    """On the exhale CT and, if there is one, on the planning CT. All are of one patient."""
+    """On the exhale CT and, if there is one, on the planning CT. All are of one patient.
+
+    With a model that a recipe made, the perfusion is its own; the ventilation is always from the registration.
+    """
+    bundle = site_bundle("perfusion", model)
+    if bundle.card.task != "perfusion":
+        raise OncoDLError(f"The model {bundle.card.title} is for {bundle.card.question}, not perfusion.")
     progress(0.05, "Finding the lungs")
     images = [exhale, inhale, *filter(None, [planning])]
     with ThreadPoolExecutor() as pool:
@@ -32,10 +43,14 @@ def map_lungs(
 
         def maps(on: Device) -> list[FunctionMap]:
             own = map_function(exhaled, inhaled, on.name, lambda done, step: progress(0.2 + 0.7 * done, step))
+            if bundle.card.recipe:
+                from OncoDLLib.tasks.learned.perfusion import UNIT, perfusion_by_recipe
+
+                own = replace(own, perfusion=perfusion_by_recipe(exhale, inhale, exhaled, bundle, on), unit=UNIT)
             return [own, *(carried(own, exhaled, one, on.name) for one in planned)]
 
         found, used = run_with_cpu_fallback(maps, device)
-    lungs, card = Bundle.open("lungs").card, Bundle.open("perfusion").card
+    lungs, card = Bundle.open("lungs").card, bundle.card
     return [
         MappedLungs(
             mapped,

@@ -73,7 +73,7 @@ def fusion_png(image: Volume, overlay: Volume) -> bytes:
     return _png(page)
 
 
-def side_by_side_png(image: Volume, maps: Mapping[str, Volume], region: Mask) -> bytes:
+def side_by_side_png(image: Volume, maps: Mapping[str, Volume], region: Mask, window: str = "Lung") -> bytes:
     """A column for each map over the CT: a coronal slice above an axial one. Red is its 99th percentile there."""
     points_mm = region.points_mm()[::50]
     middle_mm, colours = (points_mm.min(0) + points_mm.max(0)) / 2, np.array(colour_scale("any"))
@@ -84,7 +84,7 @@ def side_by_side_png(image: Volume, maps: Mapping[str, Volume], region: Mask) ->
     ]
 
     def washed(plane: Grid) -> Iterator[np.ndarray]:
-        grey = _grey(image, plane, CT_WINDOWS["Lung"])
+        grey = _grey(image, plane, CT_WINDOWS[window])
         for one, top in zip(maps.values(), highest, strict=True):
             # The nearest voxel, since a map that ends at the pleura would be interpolated into a false defect.
             at = one.grid.to_index(plane.to_patient(np.moveaxis(np.indices((1, *plane.shape[1:])), 0, -1)[0]))

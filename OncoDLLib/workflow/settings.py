@@ -12,7 +12,8 @@ from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.files import data_folder
 from OncoDLLib.core.record import Record, problems_in
 from OncoDLLib.dicom.peers import AeTitle, Destination, ListenSettings
-from OncoDLLib.models.bundle import Bundle
+from OncoDLLib.models.bundle import SHIPPED_BUNDLES, Bundle
+from OncoDLLib.workflow import site_models
 
 SETTINGS_NAME = "settings.toml"
 _REPLACEABLE = ("head", "gtv", "hpv", "pfs", "renal")
@@ -61,8 +62,24 @@ class Settings(Record):
         )
 
 
-def site_bundle(name: str, chosen: str | Path | None = None) -> Bundle:
-    """The one chosen, else the site's own in place of that name, else the shipped one."""
-    if not chosen and (own := Settings.of_this_site().models.get(name)) is not None:
+def named_bundle(name_or_folder: str | Path) -> Bundle:
+    """A bundle's folder, one that the site has added, or the one in use by that name."""
+    name = str(name_or_folder)
+    if (own := Settings.of_this_site().models.get(name)) is not None:
         return Bundle.open(data_folder() / own)
-    return Bundle.open(chosen or name)
+    return (not Path(name, "card.json").is_file() and site_models.kept().get(name)) or Bundle.open(name_or_folder)
+
+
+def site_bundle(name: str, chosen: str | Path | Bundle | None = None) -> Bundle:
+    """The one chosen, else the site's own in place of that name, else the shipped one, if it may be used.
+
+    A Bundle is taken as it is, which is how one is evaluated.
+    """
+    if isinstance(chosen, Bundle):
+        return chosen
+    if not chosen and not (SHIPPED_BUNDLES / name).exists():
+        raise OncoDLError(f"No {name} model comes with OncoDL. Train one (see oncodl train --list), and choose it.")
+    bundle = Bundle.open(name) if str(chosen) == name and name in _REPLACEABLE else named_bundle(chosen or name)
+    if bundle.card.beats_chance is False:
+        raise OncoDLError(f"{bundle.card.title} was no better than chance on held-out patients, so it is not used.")
+    return bundle

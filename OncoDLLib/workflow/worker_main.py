@@ -17,6 +17,7 @@ JOBS = {
     "lesion_at": "OncoDLLib.workflow.lesion_contouring",
     "map_lungs": "OncoDLLib.workflow.lung_mapping",
     "run_patient": "OncoDLLib.workflow.cohort_jobs",
+    "score_images": "OncoDLLib.workflow.outcomes.image_scoring",
     "write_demo_patient": "OncoDLLib.workflow.demo",
 }
 

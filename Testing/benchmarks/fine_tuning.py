@@ -4,6 +4,7 @@ import time
 
 from OncoDLLib.workflow.contoured_scans import scans_in
 from OncoDLLib.workflow.fine_tuning import fine_tune_hippocampus
+
 from Testing.support.accuracy import write_labelled_cohort
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from OncoDLLib.workflow.contoured_scans import SIDES, accepted_scans, scans_in
 
 from OncoDLLib.contours.margins import expand
 from OncoDLLib.core.errors import OncoDLError
@@ -10,7 +11,6 @@ from OncoDLLib.models.bundle import Bundle
 from OncoDLLib.models.device import choose_device
 from OncoDLLib.models.inference import ready_segmenter
 from OncoDLLib.training import hippocampus
-from OncoDLLib.workflow.contoured_scans import SIDES, accepted_scans, scans_in
 from OncoDLLib.workflow.contouring import contour
 from OncoDLLib.workflow.export import export_structures
 from Testing.support.accuracy import write_labelled_cohort

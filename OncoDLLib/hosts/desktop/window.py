@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -128,8 +129,8 @@ class MainWindow(QMainWindow):
         buttons = QMessageBox.StandardButton
         return QMessageBox.question(self, "OncoDL", question, buttons.Yes | buttons.No, buttons.No) == buttons.Yes
 
-    def prepare_models(self) -> bool:
-        return True  # torch is installed with the app
+    def prepare_models(self, packages: Sequence[str] = ()) -> bool:
+        return True  # torch is installed with the app, and the worker names any other package that it lacks
 
     def attach_editor(self, shown: CaseScene | None) -> None:
         review = self.workspace.review

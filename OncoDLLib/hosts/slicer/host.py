@@ -1,6 +1,7 @@
 """The panels' host inside Slicer."""
 
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -109,8 +110,8 @@ class SlicerHost:
     def confirm(self, question: str) -> bool:
         return bool(slicer.util.confirmYesNoDisplay(question, "OncoDL"))
 
-    def prepare_models(self) -> bool:
-        return dependencies.ensure(dependencies.FOR_MODELS)
+    def prepare_models(self, packages: Sequence[str] = ()) -> bool:
+        return dependencies.ensure([*dependencies.FOR_MODELS, *packages])
 
     def attach_editor(self, shown: CaseScene | None) -> None:
         self.editor.attach(shown)

@@ -106,7 +106,9 @@ FORM = Form(
         "age": AGE,
         "sex": SEX,
         "male": Field(
-            "Male", "ismale", one_of({True: YES_OR_NO[True] + " male m", False: YES_OR_NO[False] + " female f"})
+            "Male",
+            "ismale gender1m0f",
+            one_of({True: YES_OR_NO[True] + " male m", False: YES_OR_NO[False] + " female f"}),
         ),
         "site": Field(
             "Site",
@@ -174,7 +176,7 @@ FORM = Form(
                     ("never",): "never neversmoker neversmoked nonsmoker non no n 0 none false",
                     ("former",): "former formersmoker ex exsmoker previous past quit",
                     ("current",): "current currentsmoker active activesmoker",
-                    ("former", "current"): "yes y ever eversmoker smoker true formerorcurrent",
+                    ("former", "current"): "yes y 1 ever eversmoker smoker true formerorcurrent",
                     ("never", "former"): "notcurrent",
                 }
             ),
@@ -186,7 +188,7 @@ FORM = Form(
         "pack_years": Field("Pack-years", "py smokingpy packyrs packyear smokingpackyears", _pack_years),
         "hpv": Field(
             "p16 or HPV",
-            "p16 hpvstatus p16status hpvp16 p16hpv hpvp16status p16ihc",
+            "p16 hpvstatus hpvstatus01 p16status hpvp16 p16hpv hpvp16status p16ihc",
             one_of(
                 {
                     True: "positive pos + +ve 1 yes y true yespositive",

@@ -18,6 +18,7 @@ from OncoDLLib.core.statistics import pearson, spearman
 from OncoDLLib.core.volume import Volume
 
 SHARE_HEADINGS = ("Synthetic perfusion, %", "Right", "Left", "Both")
+MASS_CHANGE_UNIT = "mg/mL"
 _LEAST_COVERED = 0.97
 
 
@@ -25,10 +26,14 @@ _LEAST_COVERED = 0.97
 class FunctionMap:
     """On a grid whose k runs superior. Both maps go on a little beyond the lungs, and are 0 further out."""
 
-    perfusion: Volume  # the change of mass, in mg for each mL of exhaled lung
+    perfusion: Volume  # the change of mass for each mL of exhaled lung, or a network's estimate
     ventilation: Volume  # the change of volume, in %
     facts: tuple[str, ...]  # about the breath and the registration
     flags: tuple[str, ...] = ()
+    unit: str = MASS_CHANGE_UNIT  # of the perfusion
+
+    def unit_of(self, kind: str) -> str:
+        return self.unit if kind == "perfusion" else "%"
 
 
 @dataclass(frozen=True, eq=False)

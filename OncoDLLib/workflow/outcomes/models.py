@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.record import Record, problems_in
-from OncoDLLib.models.bundle import ModelCard
+from OncoDLLib.models.bundle import Bundle, ModelCard
 from OncoDLLib.workflow.settings import site_bundle
 
 Parameters = TypeVar("Parameters", bound=Record)
@@ -26,10 +26,12 @@ class TableModel(Generic[Parameters]):
         return f"Model: {self.card.title} ({self.card.checksum[:12]}). {self.card.main_limit}"
 
 
-def open_model(task: str, kind: type[Parameters], model: str | Path | None = None) -> TableModel[Parameters]:
+def open_model(task: str, kind: type[Parameters], model: str | Path | Bundle | None = None) -> TableModel[Parameters]:
     bundle = site_bundle(task, model)
     if bundle.card.task != task:
         raise OncoDLError(f"The model {bundle.card.title} is for {bundle.card.task}, not {task}.")
+    if bundle.card.recipe:
+        raise OncoDLError(f"{bundle.card.title} looks at images. Give them with --images, or choose it in the panel.")
     try:
         return TableModel(bundle.card, _parsed(kind, bundle.parameters()))
     except ValidationError as error:

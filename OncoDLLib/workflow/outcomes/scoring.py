@@ -10,6 +10,7 @@ import numpy as np
 from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.files import refuse_to_overwrite, write_new_files
 from OncoDLLib.core.tables import encode_csv
+from OncoDLLib.models.bundle import Bundle
 from OncoDLLib.tasks.clinical_values import Form, Row
 from OncoDLLib.tasks.head_neck.evidence import Facts, facts_from
 from OncoDLLib.tasks.head_neck.form import FORM
@@ -87,7 +88,7 @@ def _read(scorer: Scorer, row: Row) -> Any:
         return error.with_traceback(None)
 
 
-def _hpv(name: str | None, prevalence: float | None) -> Scorer:
+def _hpv(name: str | Bundle | None, prevalence: float | None) -> Scorer:
     model = open_model("hpv", HpvModel, name)
 
     def score(patients: list[Facts]) -> list[list[object]]:
@@ -101,7 +102,7 @@ def _hpv(name: str | None, prevalence: float | None) -> Scorer:
     return Scorer(str(model), FORM, headings, lambda values: facts_in_range(model.fitted, values), score)
 
 
-def _pfs(name: str | None, prevalence: float | None) -> Scorer:
+def _pfs(name: str | Bundle | None, prevalence: float | None) -> Scorer:
     fitted = (model := open_model("pfs", PfsModel, name)).fitted
 
     def score(patients: list[Facts]) -> list[list[object]]:
@@ -123,7 +124,7 @@ def _pfs(name: str | None, prevalence: float | None) -> Scorer:
     return Scorer(str(model), FORM, headings, lambda values: facts_in_range(fitted, values), score)
 
 
-def _renal(name: str | None, _: float | None) -> Scorer:
+def _renal(name: str | Bundle | None, _: float | None) -> Scorer:
     fitted = (model := open_model("renal", RenalModel, name)).fitted
 
     def score(patients: list[Evidence]) -> list[list[object]]:
@@ -137,4 +138,4 @@ def _renal(name: str | None, _: float | None) -> Scorer:
     )
 
 
-SCORERS: dict[str, Callable[[str | None, float | None], Scorer]] = {"hpv": _hpv, "pfs": _pfs, "renal": _renal}
+SCORERS: dict[str, Callable[[str | Bundle | None, float | None], Scorer]] = {"hpv": _hpv, "pfs": _pfs, "renal": _renal}

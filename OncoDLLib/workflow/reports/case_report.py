@@ -8,6 +8,7 @@ from xml.etree.ElementTree import Element
 from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.files import write_new_files
 from OncoDLLib.core.markup import Content, table, tag
+from OncoDLLib.core.mask import Mask
 from OncoDLLib.core.patient import readable_date
 from OncoDLLib.core.plots import rgb
 from OncoDLLib.core.volume import Volume
@@ -16,8 +17,10 @@ from OncoDLLib.tasks.gtv.uptake import UPTAKE_HEADINGS, uptake_cells
 from OncoDLLib.tasks.lung.function import SHARE_HEADINGS
 from OncoDLLib.workflow.case_format import GRADES
 from OncoDLLib.workflow.lung_function import LungCheck, kept_function, kept_result, map_png
+from OncoDLLib.workflow.outcomes import image_case
+from OncoDLLib.workflow.outcomes.case_forms import Result
 from OncoDLLib.workflow.outcomes.forms import forms_begun
-from OncoDLLib.workflow.picture import slices_png
+from OncoDLLib.workflow.picture import side_by_side_png, slices_png
 from OncoDLLib.workflow.projection import Projection
 from OncoDLLib.workflow.qa.comparison import COLUMNS, Comparison
 from OncoDLLib.workflow.qa.plan_check import SCORE_HEADINGS, PlanCheck
@@ -128,9 +131,21 @@ def _predictions(review: Review) -> Iterator[Element]:
         yield tag("h2", f"Predictions: {form.name}")
         yield from paragraphs([form.summary(answers.texts), *answers.notes, "Intervals are 95 %."])
         for result in answers.results:
-            yield tag("h3", result.headline)
-            yield from () if result.drawing is None else [result.drawing]
-            yield tag("ul", *(tag("li", line) for line in (*result.lines, result.model) if line))
+            yield from _result(result)
+    for kept in image_case.kept_results(review).values():
+        yield tag("h2", (result := image_case.shown_result(review, kept)).title)
+        yield from _result(result)
+        if saliency := image_case.saliency_of(review, kept):
+            strongest = Mask.of(saliency.grid, saliency.voxels > 5)
+            png = side_by_side_png(review.image.volume, {"Saliency": saliency}, strongest, "Soft tissue")
+            yield (shown := picture(png, "Where a change in the image would move the score most"))
+            shown.set("style", "max-height: 90mm")
+
+
+def _result(result: Result) -> Iterator[Element]:
+    yield tag("h3", result.headline)
+    yield from () if result.drawing is None else [result.drawing]
+    yield tag("ul", *(tag("li", line) for line in (*result.lines, result.model) if line))
 
 
 def _contour_checks(review: Review, comparison: Comparison | None) -> Iterator[Element]:

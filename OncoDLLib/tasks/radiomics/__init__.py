@@ -1,0 +1,1 @@
+"""MR radiomics under the six delineations of Bos et al. (2022)."""

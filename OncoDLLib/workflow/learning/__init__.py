@@ -1,0 +1,1 @@
+"""From a site's patients to a tested model in the panels."""
