@@ -87,7 +87,7 @@ class ModelCard(Record):
     def packages(self) -> list[str]:
         """Those of the train extra that it needs to run."""
         if self.recipe and self.recipe.method == "radiomics":
-            return ["fastrad>=1.0", "PyWavelets>=1.6"]
+            return ["fastrad>=1.0,<1.1", "PyWavelets>=1.6"]
         by_monai = (self.recipe and self.recipe.network in ("densenet", "mae")) or (
             self.imported and self.imported.origin == "MONAI"
         )

@@ -1,14 +1,22 @@
-"""Fine-tuning on four of the labelled MR scans, measured on the other two."""
+"""Training on real scans: the hippocampus on four labelled MRs, measured on the other two, and lesions on sarcomas."""
 
 import time
 
-from OncoDLLib.workflow.contoured_scans import scans_in
-from OncoDLLib.workflow.fine_tuning import fine_tune_hippocampus
-
 from Testing.support.accuracy import write_labelled_cohort
+from Testing.support.commands import oncodl
+from Testing.support.data import shared
 
 
 def run(scratch, options):
-    scans, started = scans_in(write_labelled_cohort(scratch / "cohort", 6), "MR"), time.perf_counter()
-    bundle = fine_tune_hippocampus(scans, scratch / "model", say=lambda _: None)
-    print(f"  {bundle.card.results[0].result}; {time.perf_counter() - started:.0f} s")
+    heads, sarcomas = write_labelled_cohort(scratch / "cohort", 6), shared("data/pet")
+    for recipe, *arguments in (
+        ("hippocampus", heads, "--modality", "MR"),
+        ("gtv", sarcomas, "--leave-out", "pet_hgj001"),
+    ):
+        started = time.perf_counter()
+        printed = oncodl("train", recipe, *arguments, "--out", scratch / recipe).splitlines()
+        print(
+            f"  train {recipe}: {time.perf_counter() - started:.0f} s",
+            *(one for one in printed if "Dice" in one),
+            sep="\n    ",
+        )

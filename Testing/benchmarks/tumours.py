@@ -15,7 +15,6 @@ from OncoDLLib.models.device import choose_device
 from OncoDLLib.models.inference import ready_segmenter
 from OncoDLLib.tasks.gtv.request import LesionRequest
 from OncoDLLib.training.gtv import click_scores
-from OncoDLLib.training.lesion_patches import Tumour
 from OncoDLLib.workflow.contouring import contour
 from OncoDLLib.workflow.images import open_image
 from OncoDLLib.workflow.outcomes.head_neck_case import HEAD_AND_NECK
@@ -24,7 +23,7 @@ from OncoDLLib.workflow.worker import Worker
 from Testing.benchmarks.timing import compare
 from Testing.support.commands import oncodl
 from Testing.support.data import dicom_case, shared
-from Testing.support.pet import detection_counts, head_and_neck_pet
+from Testing.support.pet import detection_counts, head_and_neck_pet, real_tumour
 
 REPORTED_SEEDS = range(100, 130)
 
@@ -38,7 +37,7 @@ def run(scratch, options):
 
 
 def real_case(model="gtv"):
-    tumour = Tumour.read(shared("data/pet/pet_hgj001"))
+    tumour = real_tumour("pet_hgj001")
     scores = click_scores(tumour, ready_segmenter(Bundle.open(model), "lesion", choose_device()))
     print(
         "  The real head and neck tumour: Dice {:.3f} from the hottest voxel, {:.3f} from random clicks".format(*scores)
@@ -70,7 +69,7 @@ def detection(ct, seeds, model=None):
 
 
 def click_time(ct):
-    (pet, (small, *_)), large, worker = head_and_neck_pet(0), Tumour.read(shared("data/pet/STS_009")), Worker()
+    (pet, (small, *_)), large, worker = head_and_neck_pet(0), real_tumour("STS_009"), Worker()
 
     def click(pet, grid, point_mm):
         request = LesionRequest((tuple(point_mm),))

@@ -6,6 +6,8 @@ import os
 import subprocess
 import sys
 import time
+from functools import reduce
+from operator import or_
 from pathlib import Path
 
 DATASET = "Dataset001_Sarcoma"
@@ -14,7 +16,7 @@ TESTED = ("STS_003", "STS_019", "STS_025", "STS_035", "STS_043")
 
 def run(action, folder, *arguments):
     folders = {name: str(folder / name) for name in ("nnUNet_raw", "nnUNet_preprocessed", "nnUNet_results")}
-    environment = os.environ | folders | {"nnUNet_n_proc_DA": "0", "nnUNet_compile": "f"}
+    environment = os.environ | folders | {"nnUNet_n_proc_DA": "1", "nnUNet_compile": "f"}
     command = [sys.executable, __file__, action, folder, *arguments]
     done = subprocess.run(list(map(str, command)), env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
@@ -39,6 +41,15 @@ def write_dataset(folder, sarcomas):
     return raw
 
 
+def imported_mask(bundle, images, case):
+    """From its files, by the path that the panels take."""
+    from OncoDLLib.core.image_files import read_image_file
+    from OncoDLLib.workflow.contouring import contour
+
+    ct, pet = (read_image_file(images / f"{case}_000{at}.nii.gz", kind) for at, kind in enumerate(("CT", "PT")))
+    return reduce(or_, contour(pet, "gtv", onto=ct, model=bundle).masks.values())
+
+
 def _train(folder, kind, steps):
     import torch
     from nnunetv2.experiment_planning import plan_and_preprocess_api as planning
@@ -57,6 +68,7 @@ def _train(folder, kind, steps):
     own |= {"patch_size": [32, 32, 32], "batch_size": 2}
     path.write_text(json.dumps(plans))
     planning.preprocess([1], name, ["3d_fullres"], [1])
+    os.environ["nnUNet_n_proc_DA"] = "0"  # augments in this process; its planner refuses a 0
     trainer = get_trainer_from_args("1", "3d_fullres", "all", "nnUNetTrainer", name, device=torch.device("cpu"))
     trainer.num_epochs, trainer.num_iterations_per_epoch, trainer.num_val_iterations_per_epoch = 4, int(steps) // 4, 1
     trainer.run_training()

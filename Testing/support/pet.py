@@ -9,13 +9,16 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from OncoDLLib.core.grid import Grid
+from OncoDLLib.core.image_files import read_image_file
 from OncoDLLib.core.mask import Mask
 from OncoDLLib.core.resample import resample, resample_mask
 from OncoDLLib.core.volume import Volume
 from OncoDLLib.dicom.rtstruct.reader import read_structure_set
 from OncoDLLib.dicom.series_writer import write_simulated_series
+from OncoDLLib.tasks.learned.study import Study
+from OncoDLLib.training.lesion_patches import Tumour
 from OncoDLLib.workflow.images import open_image
-from Testing.support.data import dicom_case
+from Testing.support.data import dicom_case, shared
 from Testing.support.files import rewrite
 
 _VOXEL_MM = 2
@@ -109,3 +112,8 @@ def detection_counts(proposed, lesions):
     truths = [resample_mask(one, proposed[0].grid) for one in lesions] if proposed else []
     found = sum(any((truth & one).volume_ml > truth.volume_ml / 3 for one in proposed) for truth in truths)
     return found, sum(all((truth & one).is_empty for truth in truths) for one in proposed)
+
+
+def real_tumour(name):
+    pet, drawn = (read_image_file(shared(f"data/pet/{name}/{file}.nii.gz"), "PT") for file in ("pet_suv", "gtv"))
+    return Tumour.of(Study({"PT": pet}, {"GTVp": Mask.of(drawn.grid, drawn.voxels)}))

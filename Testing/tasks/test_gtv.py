@@ -16,14 +16,15 @@ from OncoDLLib.dicom.rtstruct.reader import read_structure_set
 from OncoDLLib.tasks.gtv.request import LesionRequest, Method
 from OncoDLLib.tasks.gtv.uptake import uptake_in
 from OncoDLLib.training.gtv import train_gtv
-from OncoDLLib.training.lesion_patches import Tumour
 from OncoDLLib.workflow.contouring import contour
+from OncoDLLib.workflow.learning.cohorts import Cohort
+from OncoDLLib.workflow.learning.tumours import tumours_by_patient
 from OncoDLLib.workflow.lesion_contouring import lesion_at
 from OncoDLLib.workflow.protocol import StructureSpec
 from Testing.support.commands import oncodl
 from Testing.support.data import independent_faults, shared
 from Testing.support.geometry import ball
-from Testing.support.pet import detection_counts, head_and_neck_pet, write_pet_ct
+from Testing.support.pet import detection_counts, head_and_neck_pet, real_tumour, write_pet_ct
 
 
 def clicked(pet, *inside_mm, outside_mm=(), **options):
@@ -37,7 +38,7 @@ def seed_option(point_mm):
 
 @pytest.fixture(scope="module")
 def larynx():
-    return Tumour.read(shared("data/pet/pet_hgj001"))
+    return real_tumour("pet_hgj001")
 
 
 def test_a_click_beats_the_usual_threshold_on_the_tumour_that_was_never_trained_on(larynx):
@@ -47,7 +48,7 @@ def test_a_click_beats_the_usual_threshold_on_the_tumour_that_was_never_trained_
 
 
 def test_the_contour_is_the_same_however_the_pet_is_stored_or_framed():
-    tumour = Tumour.read(shared("data/pet/STS_003"))
+    tumour = real_tumour("STS_003")
     pet, own = tumour.pet, clicked(tumour.pet, tumour.hottest_mm)
     flipped_grid = Grid.regular(pet.grid.shape, pet.grid.corners_mm()[-1], -pet.grid.mean_steps_mm)
     flipped = clicked(Volume(pet.voxels[::-1, ::-1, ::-1], flipped_grid, "PT"), tumour.hottest_mm)
@@ -120,7 +121,7 @@ def test_a_pet_file_alone_takes_a_seed(tmp_path):
     folder = shared("data/pet/STS_051")
     arguments = "contour", folder / "pet_suv.nii.gz", "--protocol", "gtv", "--out", tmp_path
     assert "--seed" in oncodl(*arguments, refused=True)
-    assert "SUVpeak" in oncodl(*arguments, seed_option(Tumour.read(folder).hottest_mm))
+    assert "SUVpeak" in oncodl(*arguments, seed_option(real_tumour(folder.name).hottest_mm))
     found, drawn = (read_image_file(path) for path in (tmp_path / "GTVp.nii.gz", folder / "gtv.nii.gz"))
     assert dice(*(Mask.of(one.grid, one.voxels) for one in (found, drawn))) > 0.8
 
@@ -130,7 +131,6 @@ def test_training_cross_validates_and_writes_a_bundle(tmp_path):
         (tmp_path / "cases" / name).mkdir(parents=True)
         for file in ("pet_suv.nii.gz", "gtv.nii.gz"):
             (tmp_path / "cases" / name / file).write_bytes(shared(f"data/pet/{name}/{file}").read_bytes())
-    bundle = train_gtv(
-        tmp_path / "cases", tmp_path / "model", simulated_steps=1, steps=1, folds=2, leave_out=["STS_003"]
-    )
+    patients = tumours_by_patient(Cohort(tmp_path / "cases"), ["STS_003"])
+    bundle = train_gtv(patients, tmp_path / "model", simulated_steps=1, steps=1, folds=2)
     assert bundle.card.results[0].data == "2 real tumours, all, 2-fold cross-validated" and bundle.weights("lesion")

@@ -14,9 +14,10 @@ from OncoDLLib.models.unet import UNet
 from OncoDLLib.training.anatomy import head_anatomy
 from OncoDLLib.training.head import train_head
 from OncoDLLib.training.head_patches import LESSONS, HeadPatches
-from OncoDLLib.training.loop import Budget, fit
+from OncoDLLib.training.loop import fit
 from OncoDLLib.training.losses import dice_and_cross_entropy
 from OncoDLLib.training.orbits import with_orbits
+from OncoDLLib.training.schedules import Budget
 from OncoDLLib.training.tissues import among
 from Testing.support.commands import oncodl
 from Testing.support.data import shared
@@ -61,7 +62,7 @@ def test_the_loop_learns():
         "report": lambda *now: losses.append(now),
         "save": saves.append,
     }
-    fit(network, lambda: (inputs, truth), dice_and_cross_entropy, budget=Budget(steps=60), **options)
+    fit(network, lambda step: (inputs, truth), dice_and_cross_entropy, budget=Budget(steps=60), seed=0, **options)
     assert saves == [60] and dice_and_cross_entropy(network(inputs), truth).item() < before / 4
 
 

@@ -37,6 +37,7 @@ class Run:
     folder: Path  # for checkpoints and curves
     say: Callable[[str], None]
     progress: Progress
+    ablations: bool = True
 
 
 class Learner(ABC):

@@ -33,12 +33,13 @@ class RadiomicsLearner(Learner):
 
     @property
     def preparation(self) -> object:
-        return self.recipe.model_dump(include={"method", "channels", "delineation", "bin_width", "sigmas_mm"})
+        settings = self.recipe.model_dump(include={"method", "channels", "delineation", "bin_width", "sigmas_mm"})
+        return settings, self.run.ablations
 
     def prepare(self, study: Study) -> Features:
         own = self.recipe.delineation
         found = {own: delineated_features(study, self.recipe, own)}
-        for other in (one for one in _DELINEATIONS if one != own):
+        for other in [one for one in _DELINEATIONS if one != own] if self.run.ablations else [_checked_against(own)]:
             with suppress(OncoDLError):  # it is not drawn, or is too small
                 found[other] = delineated_features(study, self.recipe, other)
         return found  # type: ignore[return-value]
@@ -53,7 +54,7 @@ class RadiomicsLearner(Learner):
 
     def comparisons(self, examples: Sequence[Example], tested: Sequence[Example]) -> dict[str, list[float]]:
         present, found = [one for one in _DELINEATIONS if _is_common(examples, one)], {}
-        if "experienced" not in present:
+        if not (self.run.ablations and "experienced" in present):
             return {}
 
         def test(title: str, fitted: Fitted, delineation: Delineation) -> None:
@@ -92,7 +93,7 @@ class RadiomicsLearner(Learner):
         names = [
             name for name, one in columns.items() if np.isfinite(one).all() and (with_shape or ":shape:" not in name)
         ]
-        second: Delineation = "non-experienced" if delineation == "experienced" else "experienced"
+        second = _checked_against(delineation)
         outcomes = [outcome_in("hpv", one.values) for one in examples]
         table = FeatureTable(
             np.transpose([columns[name] for name in names]),
@@ -110,6 +111,10 @@ class RadiomicsLearner(Learner):
             coefficients=coefficients.tolist(),
             calibration=calibrated("hpv", scores, outcomes, 0),
         )
+
+
+def _checked_against(delineation: Delineation) -> Delineation:
+    return "non-experienced" if delineation == "experienced" else "experienced"
 
 
 def _is_common(examples: Sequence[Example], delineation: Delineation) -> bool:

@@ -54,7 +54,7 @@ def train(
     work = data_folder() / "training" / f"{safe_name(out.resolve().name)}-{_digest(out.resolve())}"
     work.mkdir(parents=True, exist_ok=True)
     with processes.joined(device) as on, TemporaryDirectory(dir=work) as scratch:
-        learner = _learner(recipe, Run(on, seed, work, say, progress), weights)
+        learner = _learner(recipe, Run(on, seed, work, say, progress, ablations), weights)
         subjects = cohort.subjects(recipe.task, learner.needs, recipe.clinical, say)
         prepared = prepare(subjects, learner, cohort.modality)
         holdout = _with_table_split(holdout or Holdout(), subjects)
