@@ -8,6 +8,7 @@ import torch
 
 from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.models.bundle import Bundle, NetworkCard
+from OncoDLLib.models.convolutions import use_onednn
 from OncoDLLib.models.device import Device
 from OncoDLLib.models.unet import UNet
 
@@ -54,7 +55,8 @@ class Segmenter:
         network = UNet.trained(card.widths, weights).eval()
         if device.tuned:
             network.fold_batch_norm()
-        self._network = network.to(device.name, device.dtype, memory_format=self._layout)  # type: ignore[call-overload]
+        network.to(device.name, device.dtype, memory_format=self._layout)  # type: ignore[call-overload]
+        self._network = use_onednn(network, device)
 
     @torch.inference_mode()
     def predict(self, channels: torch.Tensor, *, mirror: bool) -> Prediction:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from OncoDLLib.models.bundle import Bundle
+from OncoDLLib.models.convolutions import use_onednn
 from OncoDLLib.models.device import Device
 from OncoDLLib.models.import_plan import ImportPlan
 from OncoDLLib.models.networks.catalogue import placed
@@ -85,4 +86,4 @@ def _ready(plan_json: str, weights: Sequence[bytes], device: Device) -> list[nn.
     networks = [imported_network(ImportPlan.model_validate_json(plan_json)) for _ in weights]
     for network, contents in zip(networks, weights, strict=True):
         network.load_state_dict(safetensors.torch.load(contents))
-    return [placed(network.eval().to(device.dtype), device) for network in networks]
+    return [use_onednn(placed(network.eval().to(device.dtype), device), device) for network in networks]

@@ -24,7 +24,7 @@ def measure(folder, images, trained):
     bundle = import_segmenter(Path(trained), folder / "bundle")
     theirs_s = json.loads(nnunet.run("predict", folder, trained, images, folder / "masks"))
     ours_s, scores = {}, []
-    for case in [*theirs_s][:1] + [*theirs_s]:
+    for case in (min(theirs_s), *theirs_s):
         started = time.perf_counter()
         found = nnunet.imported_mask(bundle, images, case)
         ours_s[case] = time.perf_counter() - started

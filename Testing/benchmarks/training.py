@@ -84,9 +84,7 @@ def measure(recipe, phase, device, scratch):
         (last - first) * recipe.batch_size / (last_s - first_s),
         np.mean([use for at, use in uses if at > first_s]),
     )
-    print(
-        f"  {title:32} {rate:6.1f} samples a second, GPU busy {busy:3.0f} %, {torch.cuda.max_memory_allocated() / 1e9:4.1f} GB",
-        flush=True,
-    )
+    peak_gb = torch.cuda.max_memory_allocated() / 1e9
+    print(f"  {title:32} {rate:6.1f} samples a second, GPU busy {busy:3.0f} %, {peak_gb:4.1f} GB", flush=True)
     torch.cuda.empty_cache()
     torch.cuda.reset_peak_memory_stats()

@@ -68,7 +68,7 @@ def _train(folder, kind, steps):
     own |= {"patch_size": [32, 32, 32], "batch_size": 2}
     path.write_text(json.dumps(plans))
     planning.preprocess([1], name, ["3d_fullres"], [1])
-    os.environ["nnUNet_n_proc_DA"] = "0"  # augments in this process; its planner refuses a 0
+    os.environ.update(nnUNet_n_proc_DA="0")  # augments in this process; its planner refuses a 0
     trainer = get_trainer_from_args("1", "3d_fullres", "all", "nnUNetTrainer", name, device=torch.device("cpu"))
     trainer.num_epochs, trainer.num_iterations_per_epoch, trainer.num_val_iterations_per_epoch = 4, int(steps) // 4, 1
     trainer.run_training()

@@ -1,4 +1,4 @@
-"""Shape features on fastrad's mesh. Its own hold the distance between each two vertices, so a large tumour fills memory."""
+"""Shape features on fastrad's mesh. Its own pair up all the vertices, so a large tumour fills the memory."""
 
 from collections.abc import Sequence
 
@@ -39,7 +39,7 @@ def shape_features(inside: np.ndarray, spacing_mm: Sequence[float]) -> dict[str,
 def _mesh(inside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Marching cubes: (triangles, corners, k j i), and 1 for each that faces outwards, else -1."""
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(inside, 1).astype(np.uint8), (2, 2, 2))
-    cubes = np.sum([windows[..., k, j, i] << bit for bit, (k, j, i) in enumerate(gridAngles)], 0, np.uint8)
+    cubes = np.bitwise_or.reduce([windows[..., k, j, i] << bit for bit, (k, j, i) in enumerate(gridAngles)])
     kinds = cubes[is_cut := (cubes > 0) & (cubes < 255)]
     edges = np.array(triTable)[np.minimum(kinds, ~kinds), :15].reshape(-1, 5, 3)  # the table has half; the rest mirror
     cube, slot = np.nonzero(edges[..., 0] >= 0)
