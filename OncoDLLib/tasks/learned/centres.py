@@ -36,9 +36,7 @@ def field_grids(study: Study, recipe: Recipe, device: Device) -> list[Grid]:
         case "tumour":
             centres_mm = [study.mask("GTVp").centroid_mm]
         case "kidneys":
-            sides = [study.masks[name] for name in recipe.centred_on if name in study.masks]
-            if not sides:
-                raise OncoDLError("There is no contour Kidney_L or Kidney_R.")
+            sides = study.any_of(recipe.centred_on)
             centres_mm = [sides[0].centroid_mm, sides[-1].centroid_mm]
         case "lungs":
             centres_mm = [study.mask("Lungs").centroid_mm]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -45,9 +45,14 @@ class Study:
         return self.images[role]
 
     def mask(self, name: str) -> Mask:
-        if name not in self.masks:
-            raise OncoDLError(f"There is no contour {name}.")
-        return self.masks[name]
+        return self.any_of([name])[0]
+
+    def any_of(self, names: Sequence[str]) -> list[Mask]:
+        if not (found := [self.masks[name] for name in names if name in self.masks]):
+            raise OncoDLError(
+                f"There is no contour {' or '.join(names)}. If it has another name, add that to the site's roi_names.csv."
+            )
+        return found
 
     def mask_on(self, name: str, grid: Grid) -> Mask:
         mask = self.mask(name)

@@ -76,8 +76,8 @@ class NetworkLearner(Learner):
         recipe = self.recipe
         if recipe.task == "perfusion":
             study = replace(study, masks={"Lungs": Thorax.of(study.image("exhale")).lungs})
-        elif recipe.task not in OUTCOME_TASKS and not study.masks.keys() & STRUCTURES_DRAWN[recipe.task]:
-            raise OncoDLError(f"There is no contour {' or '.join(STRUCTURES_DRAWN[recipe.task])}.")
+        elif recipe.task not in OUTCOME_TASKS:
+            study.any_of(STRUCTURES_DRAWN[recipe.task])
         field = Field.of(study, recipe, self.run.device)
         grid = field.padded_grids[0]
         if recipe.task in OUTCOME_TASKS:

@@ -58,8 +58,8 @@ def truth_of(task: str, study: Study, needs: Needs) -> None:
     """Raises OncoDLError if the study gives nothing to measure against."""
     if task in OUTCOME_TASKS:
         outcome_in(task, study.values)
-    elif task != "perfusion" and not study.masks.keys() & needs.structures:
-        raise OncoDLError(f"There is no contour {' or '.join(needs.structures)}.")
+    elif task != "perfusion":
+        study.any_of(needs.structures)
 
 
 def measured(bundle: Bundle, study: Study, device: Device) -> Measured:

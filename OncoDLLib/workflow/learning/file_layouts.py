@@ -148,7 +148,8 @@ def _by_name(folder: Path) -> Iterator[_Scan]:
         else:
             others.setdefault(path.parent, []).append(path)
     depth, sharing = 0, Counter(parent for parent, _ in images)
-    while len({parent.relative_to(folder).parts[: depth + 1] for parent in sharing}) == 1 < len(sharing):
+    deepest = max((len(parent.relative_to(folder).parts) - 1 for parent in sharing), default=0)
+    while depth < deepest and len({parent.relative_to(folder).parts[: depth + 1] for parent in sharing}) == 1:
         depth += 1  # past folders such as KiTS's dataset, which hold every patient
     scans = []
     for (parent, prefix), own in images.items():
