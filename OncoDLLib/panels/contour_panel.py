@@ -30,7 +30,7 @@ class ContourPanel:
         self.widget, layout = widgets.section(parent, "Contour")
         self.protocol = widgets.choice(self.widget, self.refresh)
         self.contour_button = widgets.button(self.widget, "Contour", "contour", self._contour)
-        self.model_choice = ModelChoice(self.widget, self.refresh)
+        self.model_choice = ModelChoice(workspace, self.widget)
         self.model = widgets.label(self.widget)
         layout.addLayout(widgets.row(self.protocol, self.contour_button))
         layout.addWidget(self.model_choice.widget)

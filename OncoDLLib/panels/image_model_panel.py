@@ -23,7 +23,7 @@ class ImageModelPanel:
         self._shown: object = None
         self._explained: list[str] = []  # the tasks with a saliency that is current
         self.widget, layout = widgets.section(parent, "From the images")
-        self.model = ModelChoice(self.widget, self.refresh)
+        self.model = ModelChoice(workspace, self.widget)
         self.predict_button = widgets.button(self.widget, "Predict", "contour", self._predict)
         self.saliency_button = widgets.button(self.widget, "Saliency", "", self._toggle_saliency)
         self.saliency_button.setToolTip(_SALIENCY_TIP)
@@ -89,7 +89,7 @@ class ImageModelPanel:
                 kept = image_case.kept_results(review)[task]
                 if saliency := image_case.saliency_of(review, kept):
                     workspace.fusing.cover(
-                        f"Saliency of {kept.model.title}, %",
+                        "Saliency, %",
                         saliency,
                         lambda: image_case.kept_results(review)[task] is kept and image_case.is_current(review, kept),
                     )

@@ -25,7 +25,7 @@ class LungPanel:
         self.add_button = widgets.button(self.widget, "Add", "folder", self._add)
         self.add_button.setToolTip("Add this patient's 4DCT, other phase, SPECT or dose")
         self.map_button = widgets.button(self.widget, "Map synthetic perfusion", "contour", self._map)
-        self.model = ModelChoice(self.widget)
+        self.model = ModelChoice(workspace, self.widget)
         self.results = qt.QWidget(self.widget)
         self.limit = widgets.label(self.results, widgets.WARNING_STYLE)
         self.show_buttons = {

@@ -1,16 +1,18 @@
 """A choice among the models that this site has added. It is hidden while there is none."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from OncoDLLib.models.bundle import Bundle
 from OncoDLLib.panels import widgets
+from OncoDLLib.panels.workspace import Workspace
 
 
 class ModelChoice:
-    def __init__(self, parent: Any, on_change: Callable[[], None] | None = None) -> None:
-        self.widget = widgets.choice(parent, on_change)
+    def __init__(self, workspace: Workspace, parent: Any) -> None:
+        self._workspace = workspace
+        self.widget = widgets.choice(parent, self._remember)
         self.widget.setToolTip("The model")
         self._options: dict[str, Bundle | None] = {}
 
@@ -18,9 +20,8 @@ class ModelChoice:
         """usual names the model that is used unless another is chosen, if there is one."""
         options: dict[str, Bundle | None] = ({usual: None} if usual else {}) | dict(bundles)
         if list(options) != list(self._options):
-            chosen = self.widget.property("currentText")
             widgets.set_choices(self.widget, list(options))
-            widgets.set_chosen(self.widget, list(options).index(chosen) if chosen in options else 0)
+        widgets.set_chosen(self.widget, self._workspace.chosen_models.get(tuple(options), 0))
         self._options = options
         self.widget.setVisible(bool(bundles))
 
@@ -31,3 +32,8 @@ class ModelChoice:
     @property
     def folder(self) -> Path | None:
         return self.bundle.folder if self.bundle else None
+
+    def _remember(self) -> None:
+        """So that each page with these options shows the same one."""
+        self._workspace.chosen_models[tuple(self._options)] = self.widget.property("currentIndex")
+        self._workspace.notify()

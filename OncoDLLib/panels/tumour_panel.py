@@ -35,7 +35,7 @@ class TumourPanel:
         self.method = widgets.choice(self.widget, self._adjust_method)
         widgets.set_choices(self.method, list(_METHODS))
         self.find_button = widgets.button(self.widget, "Find lesions", "contour", self._find)
-        self.model = ModelChoice(self.widget, self._choose_model)
+        self.model = ModelChoice(workspace, self.widget)
         self.mode_buttons = {
             mode: widgets.button(self.widget, title, "", partial(self._pick, mode)) for mode, title in _MODES.items()
         }
@@ -63,7 +63,8 @@ class TumourPanel:
             self._pet_of, self._projection, self._uptakes = None, None, {}
             return
         self.model.offer(site_models.offered("gtv"), "The usual model")
-        self._choose_model()
+        chosen = self.model.bundle  # clicks go to the usual network, unless the chosen one takes them too
+        self._lesioning.model = chosen.folder if chosen and chosen.card.networks else None
         if self._pet_of is not (source := workspace.fusing.fusion or review.image) or not self._projection:
             self._pet_of, self._projection, self._uptakes, self._drawn = source, Projection(pet), {}, None
         self._names = [name for name, record in review.records.items() if record.spec.is_tumour]
@@ -102,11 +103,6 @@ class TumourPanel:
 
     def _find(self) -> None:
         self._workspace.contour("gtv", self.model.bundle)
-
-    def _choose_model(self) -> None:
-        """Clicks go to the usual network, unless the chosen one takes them too."""
-        chosen = self.model.bundle
-        self._lesioning.model = chosen.folder if chosen and chosen.card.networks else None
 
     def _pick(self, mode: Mode) -> None:
         self._lesioning.pick(None if self._lesioning.mode == mode else mode)

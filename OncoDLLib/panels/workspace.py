@@ -54,6 +54,7 @@ class Workspace:
         self.receipt: Receipt | None = None
         self.error = self.notice = ""
         self.fills_gaps = False
+        self.chosen_models: dict[tuple[str, ...], int] = {}
         self.page, self._wanted_window = "Patient", ""
         self.savers: list[Callable[[], None]] = []  # for what is being typed, ahead of each action
         self.fusing, self.exporting, self.reviewing = Fusing(self), Exporting(self), Reviewing(self)

@@ -10,7 +10,7 @@ from OncoDLLib.core.plots import BLUE, GREEN, GREY, ORANGE, RED, Trace, plot
 from OncoDLLib.core.statistics import auc, bootstrap_interval, concordance, kaplan_meier, roc_curve
 
 _COLOURS = (BLUE, GREEN, ORANGE, RED, (140, 90, 200), (0, 160, 170), (140, 100, 60), (220, 100, 170), (60, 60, 60))
-_LEAST_IN_A_BIN, _MOST_BINS = 40, 5
+_LEAST_IN_A_BIN, _MOST_BINS = 15, 5
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,12 @@ from OncoDLLib.core.grid import Grid
 from OncoDLLib.core.image_files import encode_nifti
 from OncoDLLib.core.tables import encode_csv
 from OncoDLLib.core.volume import Volume
+from OncoDLLib.models.device import choose_device
 from OncoDLLib.models.networks.catalogue import build_network
 from OncoDLLib.models.recipe import Recipe
+from OncoDLLib.training.learners.learner import Example, Run
+from OncoDLLib.training.learners.network import NetworkLearner
+from OncoDLLib.workflow.learning.cohorts import Cohort
 
 _HEAD = "centre=image voxel_mm=2,2,2 field=16,24,32 shift_mm=2,2,2 learning_rate=0.005 epochs=12 dropout=0.05"
 _TUMOUR = "voxel_mm=2,2,2 field=12,16,16 shift_mm=0,2,2 batch_size=8 learning_rate=0.001 epochs=25"
@@ -56,6 +60,23 @@ def stand_in_weights(recipe, path):
     torch.manual_seed(0)
     safetensors.torch.save_file(build_network(recipe).features.state_dict(), path)
     return str(path)
+
+
+def run_in(folder):
+    return Run(choose_device("cpu"), 0, folder, print, lambda *_: None)
+
+
+def after_one_step(name, folder, *changes):
+    """The bundle, and the one phantom that it has seen, with every outcome."""
+    recipe = scaled_down(name, "epochs=1", "steps=1", "folds=1", "batch_size=2", *changes)
+    recipe = recipe.changed(pretrain_epochs=min(recipe.pretrain_epochs, 1))
+    learner = NetworkLearner(recipe, run_in(folder), stand_in_weights(recipe, folder / "weights.safetensors"))
+    cohort = Cohort(write_cohort(recipe.task, folder / "cohort", 1))
+    study = cohort.subjects(recipe.task, learner.needs, recipe.clinical, print)[0].load(learner.needs)
+    outcomes = ({"hpv": one % 2, "pfs_event": one % 2, "aua": one % 5, "age": 50 + one} for one in range(10))
+    sample = learner.prepare(study)
+    examples = [Example(str(number), "", sample, {"pfs_days": 900, **one}) for number, one in enumerate(outcomes)]
+    return learner.fit(examples, [], folder / "model", ""), study
 
 
 def write_cohort(task, folder, count, *, shuffled=False, seed=0, voxel_mm=None, size_mm=None):

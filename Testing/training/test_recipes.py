@@ -14,16 +14,10 @@ from OncoDLLib.models.networks.catalogue import build_network
 from OncoDLLib.models.recipe import OUTCOME_TASKS, Recipe
 from OncoDLLib.tasks.learned.fields import unpadded
 from OncoDLLib.training.augmentation import moved
-from OncoDLLib.training.learners.learner import Example, Run
 from OncoDLLib.training.learners.network import NetworkLearner
 from OncoDLLib.training.voxel_losses import SEGMENTATION_LOSSES, Overlap, asymmetric_error
 from OncoDLLib.workflow.learning.answers import measured
-from OncoDLLib.workflow.learning.cohorts import Cohort
-from Testing.support.cohorts import SCALED_RECIPES, scaled_down, stand_in_weights, write_cohort
-
-
-def run_in(folder):
-    return Run(choose_device("cpu"), 0, folder, print, lambda *_: None)
+from Testing.support.cohorts import SCALED_RECIPES, after_one_step, run_in, scaled_down, stand_in_weights
 
 
 @pytest.mark.parametrize(
@@ -41,16 +35,9 @@ def test_parameters_as_keras_counts_them_are_the_papers(name, papers, within):
 
 @pytest.mark.parametrize("name", [name for name in SCALED_RECIPES if Recipe.named(name).method == "network"])
 def test_one_step_gives_a_bundle_that_answers(name, tmp_path):
-    recipe = scaled_down(name, "epochs=1", "steps=1", "folds=1", "batch_size=2")
-    recipe = recipe.changed(pretrain_epochs=min(recipe.pretrain_epochs, 1))
-    learner = NetworkLearner(recipe, run_in(tmp_path), stand_in_weights(recipe, tmp_path / "weights.safetensors"))
-    cohort = Cohort(write_cohort(recipe.task, tmp_path / "cohort", 1))
-    study = cohort.subjects(recipe.task, learner.needs, recipe.clinical, print)[0].load(learner.needs)
-    sample, values = learner.prepare(study), {"pfs_days": 900, "age": 50, "size_cm": 3}
-    outcomes = ({"hpv": one % 2, "pfs_event": one % 2, "aua": one % 5, "age": 50 + one} for one in range(10))
-    examples = [Example(str(number), "", sample, values | one) for number, one in enumerate(outcomes)]
-    numbers = measured(learner.fit(examples, [], tmp_path / "model", ""), study, learner.run.device)[0]
-    assert -1 <= numbers["predicted" if recipe.task in OUTCOME_TASKS else next(iter(numbers))] <= 1
+    bundle, study = after_one_step(name, tmp_path)
+    numbers = measured(bundle, study, choose_device("cpu"))[0]
+    assert -1 <= numbers["predicted" if bundle.card.task in OUTCOME_TASKS else next(iter(numbers))] <= 1
     assert list((tmp_path / "curves").glob("*/events.out.tfevents.*"))
 
 

@@ -21,14 +21,16 @@ KEYS = ["ct", "pt"]
 CONFIG = {
     "device": "$torch.device('cpu')",
     "side": 24,
-    "network_def": {"_target_": "UNet", "spatial_dims": 3, "in_channels": 2, "out_channels": 2, "channels": [4, 8], "strides": [2]},
+    "network_def": {"_target_": "UNet", "spatial_dims": 3, "in_channels": 2, "out_channels": 2,
+        "channels": [4, 8], "strides": [2]},
     "preprocessing": {
         "_target_": "Compose",
         "transforms": [
             {"_target_": "LoadImaged", "keys": KEYS, "ensure_channel_first": True},
             {"_target_": "Orientationd", "keys": KEYS, "axcodes": "RAS"},
             {"_target_": "Spacingd", "keys": KEYS, "pixdim": [4, 4.5, 5]},
-            {"_target_": "ScaleIntensityRanged", "keys": "ct", "a_min": -200, "a_max": 200, "b_min": -1, "b_max": 1, "clip": True},
+            {"_target_": "ScaleIntensityRanged", "keys": "ct", "a_min": -200, "a_max": 200,
+                "b_min": -1, "b_max": 1, "clip": True},
             {"_target_": "NormalizeIntensityd", "keys": "pt"},
             {"_target_": "ConcatItemsd", "keys": KEYS, "name": "image"},
         ],

@@ -17,7 +17,7 @@ from OncoDLLib.tasks.brain.preprocessing import PatchSampler
 from OncoDLLib.tasks.learned.study import Study
 
 _AXES = np.eye(3)[::-1]
-_HIPPOCAMPI_TO_THROAT_MM = np.array([0, -15, -80])  # LPS, as on one planning CT
+_HIPPOCAMPI_TO_THROAT_MM = np.array([0, -15, -97])  # LPS, as on one planning CT
 _MOST_FIELDS_IN_A_CROP = 1.6
 
 

@@ -50,7 +50,7 @@ class Study:
     def any_of(self, names: Sequence[str]) -> list[Mask]:
         if not (found := [self.masks[name] for name in names if name in self.masks]):
             raise OncoDLError(
-                f"There is no contour {' or '.join(names)}. If it has another name, add that to the site's roi_names.csv."
+                f"There is no contour {' or '.join(names)}. If it has another name, add that to roi_names.csv."
             )
         return found
 

@@ -23,7 +23,11 @@ def model_report(card: ModelCard, data: str, results: Sequence[Results]) -> byte
     parts = [
         tag("p", f"SHA-256 {card.checksum[:12]}. Trained on: {card.training_data}"),
         tag("h2", f"Results on {data}"),
-        tag("p", own.verdict, class_="good" if own.beats_chance else "warning"),
+        tag(
+            "p",
+            f"{own.main_metric} is {own.figures[own.main_metric]:}. {own.verdict}",
+            class_="good" if own.beats_chance else "warning",
+        ),
         table(["Metric", "Value (95 % bootstrap interval)"], ([name, f"{one:}"] for name, one in own.figures.items())),
         *warnings(f"Refused {own.refusals.count(one)} times: {one}" for one in dict.fromkeys(own.refusals)),
         *(_outcome_plots(own, others) if own.task in OUTCOME_TASKS else _by_patient(own)),
