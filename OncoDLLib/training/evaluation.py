@@ -147,6 +147,10 @@ class Results:
             return "These are too few to tell it from chance."
         return f"That is {'' if self.beats_chance else 'no '}better than chance (p = {self.chance_p:.2g})."
 
+    @property
+    def summary(self) -> str:
+        return f"{self.main_metric} is {self.figures[self.main_metric]:}. {self.verdict}"
+
     def __str__(self) -> str:
         figures = "; ".join(f"{name} {figure:}" for name, figure in self.figures.items())
         refused = f" It refused {len(self.refusals)} scans." * bool(self.refusals)

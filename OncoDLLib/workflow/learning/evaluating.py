@@ -137,10 +137,9 @@ def with_results(bundle: Bundle, data: str, results: Sequence[Results]) -> Bundl
         added.append(Measurement(data=f"{data}: {other.title}", result=result + f", p = {p:.2g}" * math.isfinite(p)))
     changes: dict[str, object] = {"results": (*(one for one in card.results if one not in added), *added)}
     if own.beats_chance is not None or card.beats_chance is None:
-        sentence = f"On {data}, {own.main_metric} is {own.figures[own.main_metric]:}. {own.verdict}"
         changes |= {
             "beats_chance": own.beats_chance,
-            "main_limit": f"{card.main_limit.partition(' On ')[0]} {sentence}",
+            "main_limit": f"{card.main_limit.partition(' On ')[0]} On {data}, {own.summary}",
         }
     return bundle.with_card(**changes)
 

@@ -25,7 +25,7 @@ def model_report(card: ModelCard, data: str, results: Sequence[Results]) -> byte
         tag("h2", f"Results on {data}"),
         tag(
             "p",
-            f"{own.main_metric} is {own.figures[own.main_metric]:}. {own.verdict}",
+            own.summary,
             class_="good" if own.beats_chance else "warning",
         ),
         table(["Metric", "Value (95 % bootstrap interval)"], ([name, f"{one:}"] for name, one in own.figures.items())),
