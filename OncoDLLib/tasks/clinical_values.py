@@ -58,6 +58,19 @@ def amount(low: float, high: float, unit: str = "(?!)", factor: float = 1) -> Ca
     return parse
 
 
+def large_amount(high: float, factor: float = 1) -> Callable[[str], float]:
+    """One that often runs to thousands, so that 1,250 can be read two ways."""
+
+    def parse(text: str) -> float:
+        if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text) and factor * float(re.sub(r"\D", "", text)) <= high:
+            raise ValueError("its separator could mark thousands or decimals; save the column without one")
+        if grouped := re.fullmatch(r"[1-9]\d{0,2}([\s'])\d{3}(?:\1\d{3})*(?:[.,]\d+)?", text):
+            text = text.replace(grouped[1], "")
+        return amount(0, high, factor=factor)(text)
+
+    return parse
+
+
 def with_units(headings: str, *units: str) -> str:
     return " ".join(heading + unit for heading in headings.split() for unit in units)
 

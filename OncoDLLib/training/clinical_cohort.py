@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from OncoDLLib.core.errors import OncoDLError
-from OncoDLLib.tasks.clinical_values import YES_OR_NO, Field, Form, Row, amount, one_of
+from OncoDLLib.tasks.clinical_values import YES_OR_NO, Field, Form, Row, amount, large_amount, one_of
 from OncoDLLib.tasks.head_neck.evidence import Facts, facts_from
 from OncoDLLib.tasks.head_neck.form import FORM
 from OncoDLLib.training.publishers import published_rows
@@ -28,7 +28,7 @@ GROUPING = {
 WITH_OUTCOMES = Form({
     **FORM.fields, **GROUPING,
     "pfs_event": Field("PFS event", "event progressed progression relapse", one_of(YES_OR_NO)),
-    "pfs_days": Field("PFS days", "progressionfreesurvival rfs", amount(0, 20_000)),
+    "pfs_days": Field("PFS days", "progressionfreesurvival rfs", large_amount(20_000)),
     "pfs_months": Field("PFS months", "", amount(0, 20_000, factor=DAYS_A_YEAR / 12)),
     "pfs_years": Field("PFS years", "", amount(0, 20_000, factor=DAYS_A_YEAR)),
 }, FORM.simplify)  # fmt: skip

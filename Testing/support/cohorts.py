@@ -1,6 +1,7 @@
 """Simulated cohorts with a planted signal, each in another layout, and the recipes scaled down to them."""
 
 import json
+from functools import partial
 
 import numpy as np
 import safetensors.torch
@@ -30,9 +31,10 @@ _SCALED_DOWN = {
     "gtv-unet": "centre=image voxel_mm=2,2,2 field=27,27,27 widths=4,8 dropout=0.05 learning_rate=0.002 epochs=20",
     "gtv-fine-tune": "steps=20",
     "hpv-cnn": f"{_TUMOUR} widths=4,8,8 dense=16,8 dropout=0.05",
-    "hpv-c3d": _STACK,
+    "hpv-c3d": f"{_STACK} dense=64,32 learning_rate=0.0002 epochs=40",
     "hpv-vgg16": _STACK,
-    "hpv-mae": f"{_TUMOUR} widths=48,24 blocks=2,1 frozen_blocks=1 pretrain_epochs=10 masked_share=0.5",
+    "hpv-mae": f"{_TUMOUR} widths=48,24 blocks=2,1 frozen_blocks=1 pretrain_epochs=3 masked_share=0.5 "
+    "epochs=40 dropout=0",
     "hpv-radiomics": "trials=40 sigmas_mm=1",
     "pfs-c3d": _STACK,
     "pfs-densenet": f"{_TUMOUR} centre=image field=24,24,24 widths=8,4 blocks=1,1 folds=3 learning_rate=0.01",
@@ -124,11 +126,14 @@ def _head(phantom):
     return {"{0}/ct": phantom.ct(30 + 45 * (left | right))}, masks, {"sex": phantom.random.choice(["M", "F"])}
 
 
-def _tumour(phantom):
-    """HPV makes the tumour brighter on CT and smoother on MR. Progression follows uptake, and age a little."""
+def _tumour(phantom, growth=0):
+    """HPV makes the tumour brighter on CT and smoother on MR. Progression follows uptake, and age a little.
+
+    With growth, size follows uptake too, for a network that is shown only z-scores.
+    """
     random, (brightness, uptake, age) = phantom.random, phantom.random.normal(size=3)
     has_hpv = brightness + 0.3 * random.normal() > 0
-    tumour = phantom.blob((0, 0, 0), random.uniform(7, 11, 3), 10)
+    tumour = phantom.blob((0, 0, 0), random.uniform(7, 11, 3) * np.exp(growth * uptake), 10)
     texture = phantom.noise(2 if brightness > 0 else 0.5)
     days, followed_days = random.exponential(900 * np.exp(-2 * uptake - 0.5 * age)), random.uniform(700, 2500)
     images = {
@@ -170,7 +175,7 @@ _MAKERS = {
     "hippocampus": (_head, 2, (48, 56, 72)),
     "gtv": _TUMOURS,
     "hpv": _TUMOURS,
-    "pfs": _TUMOURS,
+    "pfs": (partial(_tumour, growth=0.25), *_TUMOURS[1:]),
     "kidneys": _ABDOMEN,
     "renal": _ABDOMEN,
     "perfusion": (_lungs, 5, (150, 160, 230)),

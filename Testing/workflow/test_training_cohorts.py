@@ -78,6 +78,14 @@ def test_a_table_joins_by_id_as_a_spreadsheet_leaves_it_and_names_what_is_unclea
         Cohort(folder, [table]).subjects("hpv", PET_CT, (), print)
 
 
+def test_thousands_are_never_read_as_decimals(tmp_path):
+    folder, table = write_layout(tmp_path / "cohort", "a folder each", "ABCD"), tmp_path / "table.csv"
+    table.write_text("id;pfs_days;gtvp_mm3\nA;1 250;12 345,6\nB;1,250;1\nC;310.500;1\nD;1;12.345\n")
+    a, b, c, d = Cohort(folder, [table]).subjects("pfs", PET_CT, ["gtvp_ml"], print)
+    assert (a.values["pfs_days"], a.values["gtvp_ml"], c.values["pfs_days"]) == pytest.approx((1250, 12.3456, 310.5))
+    assert "thousands or decimals" in b.problem and "thousands or decimals" in d.problem
+
+
 def test_kits_kidneys_take_their_masses_and_their_sides_from_the_patient(tmp_path):
     needs = Needs(("CT",), ("Kidney_L", "Kidney_R"))
     for _, study in loaded(Cohort(write_cohort("renal", tmp_path, 2)), "renal", needs, ["size_cm"]):

@@ -4,7 +4,18 @@ import re
 from typing import Any
 
 from OncoDLLib.core.errors import OncoDLError
-from OncoDLLib.tasks.clinical_values import AGE, SEX, YES_OR_NO, Field, Form, agreed, amount, one_of, with_units
+from OncoDLLib.tasks.clinical_values import (
+    AGE,
+    SEX,
+    YES_OR_NO,
+    Field,
+    Form,
+    agreed,
+    amount,
+    large_amount,
+    one_of,
+    with_units,
+)
 
 OROPHARYNX = "oropharynx"
 # By name, or by ICD-10 code. True and False say whether an oropharyngeal site is tonsil or base of tongue.
@@ -217,7 +228,7 @@ FORM = Form(
             with_units(_VOLUME_HEADINGS, "", "ml", "cc", "cm3", "ccm"),
             amount(0, 5000, r"\s*(?:ml|cc|cm3)"),
         ),
-        "gtvp_mm3": Field("GTVp, mm3", with_units(_VOLUME_HEADINGS, "mm3"), amount(0, 5000, factor=0.001)),
+        "gtvp_mm3": Field("GTVp, mm3", with_units(_VOLUME_HEADINGS, "mm3"), large_amount(5000, factor=0.001)),
         "gtv_source_ml": Field("The source's GTV, mL", "", amount(0, 5000)),
     },
     _simplified,

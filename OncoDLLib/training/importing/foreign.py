@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.models.import_plan import ImportPlan
 from OncoDLLib.models.networks.pretrained import State
@@ -61,6 +59,8 @@ def lesion_labels(names: Mapping[int, str], choices: Choices) -> dict[int, str]:
 
 
 def settings_in(path: Path) -> dict[str, Any]:
+    import yaml
+
     try:
         return dict((json.loads if path.suffix == ".json" else yaml.safe_load)(path.read_text("utf-8-sig")))
     except (ValueError, TypeError, RecursionError, yaml.YAMLError) as error:
