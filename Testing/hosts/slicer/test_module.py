@@ -203,7 +203,7 @@ def test_it_asks_for_every_dependency_that_slicer_lacks(application):
     from OncoDLLib.hosts.slicer.dependencies import FOR_MODELS, FOR_PANELS
 
     declared = set(tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
-    bundled_or_unused = {"numpy", "scipy", "SimpleITK", "pydicom", "pillow", "highdicom", "rich", "typer"}
+    bundled_or_unused = {"numpy", "scipy", "SimpleITK", "pydicom", "pillow", "highdicom", "rich", "typer", "joblib"}
     assert {one for one in declared if one.partition(">")[0] not in bundled_or_unused} == {*FOR_PANELS, *FOR_MODELS}
 
 
