@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from OncoDLLib.contours.margins import with_margin
 from OncoDLLib.contours.runs import Runs
 from OncoDLLib.contours.sides import strays_across, swapped_sides
+from OncoDLLib.core.caching import while_it_lives
 from OncoDLLib.core.mask import Mask
 
 _MOST_SKIPPED_SLICES = 2
@@ -45,7 +45,7 @@ def _on_two_slices(mask: Mask) -> Mask:
     return mask & (above | below)
 
 
-@lru_cache(maxsize=32)  # a mask never changes, and a review asks after every edit
+@while_it_lives  # a review asks after every edit
 def _slips(mask: Mask) -> list[Fault]:
     runs, slips = Runs.of(mask), []
 

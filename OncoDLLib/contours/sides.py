@@ -2,6 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
+import numpy as np
+
+from OncoDLLib.contours.runs import Runs
+from OncoDLLib.core.caching import while_it_lives
 from OncoDLLib.core.mask import Mask
 
 
@@ -17,9 +21,16 @@ def strays_across(masks: Mapping[str, Mask]) -> Iterator[str]:
         for name, other in (pair, pair[::-1]):
             mask, centre_mm, other_mm = masks[name], masks[name].centroid_mm, masks[other].centroid_mm
             across = other_mm - centre_mm
-            reach = (mask.points_mm() - centre_mm) @ across
+            reach = (_run_ends_mm(mask) - centre_mm) @ across
             if reach.max() > 0.7 * across @ across:
                 yield f"Part of {name} lies on the side of {other}."
+
+
+@while_it_lives
+def _run_ends_mm(mask: Mask) -> np.ndarray:
+    """The furthest voxel in any direction is one of these."""
+    runs = Runs.of(mask)
+    return mask.grid.to_patient(np.vstack([np.c_[runs.k, runs.j, i] for i in (runs.first, runs.stop - 1)]))
 
 
 def _pairs(masks: Mapping[str, Mask]) -> Iterator[tuple[str, str]]:

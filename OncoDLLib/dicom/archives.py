@@ -2,11 +2,15 @@
 
 import os
 import tempfile
+import uuid
 import zipfile
 import zlib
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from shutil import copyfileobj
+from shutil import copyfileobj, rmtree
+
+import filelock
 
 from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.files import data_folder, safe_name
@@ -17,15 +21,27 @@ MAX_EXPANSION, _ANY_EXPANSION_UP_TO_BYTES = 100, 512 * 1024**2
 
 
 @cache
-def _scratch(parent: Path) -> tempfile.TemporaryDirectory[str]:
+def _scratch(parent: Path) -> tuple[tempfile.TemporaryDirectory[str], filelock.BaseFileLock]:
     """Removed when the process ends. It is not in the system's temporary folder, since it holds patient data."""
     parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return tempfile.TemporaryDirectory(dir=parent)
+    lock = filelock.FileLock(parent / f"{uuid.uuid4().hex}.lock", thread_local=False)
+    lock.acquire()
+    return tempfile.TemporaryDirectory(prefix=Path(lock.lock_file).stem, dir=parent), lock
+
+
+def remove_abandoned() -> None:
+    """What a process that was killed had unpacked."""
+    for path in (data_folder() / "unzipped").glob("*.lock"):
+        with suppress(filelock.Timeout, OSError):
+            with filelock.FileLock(path, blocking=False):
+                for folder in path.parent.glob(f"{path.stem}*/"):
+                    rmtree(folder)
+            path.unlink(missing_ok=True)
 
 
 def archive_of(path: Path) -> Path | None:
     """The zip that a file was unpacked from, which outlasts it."""
-    if not path.is_relative_to(unzipped := data_folder() / "unzipped"):
+    if "unzipped" not in path.parts or not path.is_relative_to(unzipped := data_folder() / "unzipped"):
         return None
     return Path(
         os.fsdecode(unzipped.joinpath(*path.relative_to(unzipped).parts[:2]).with_suffix(".origin").read_bytes())
@@ -34,6 +50,7 @@ def archive_of(path: Path) -> Path | None:
 
 def unpack(path: Path) -> Path:
     """A private folder with the archive's files. A zip inside it is not opened."""
+    remove_abandoned()
     try:
         with zipfile.ZipFile(path) as archive:
             members = [member for member in archive.infolist() if not member.is_dir()]
@@ -44,7 +61,7 @@ def unpack(path: Path) -> Path:
                     f"{path.name} would unpack to {len(members):,} files and {size / 1e9:.1f} GB, which is past the "
                     "limit. Unpack it yourself if you trust it."
                 )
-            folder = Path(tempfile.mkdtemp(dir=_scratch(data_folder() / "unzipped").name))
+            folder = Path(tempfile.mkdtemp(dir=_scratch(data_folder() / "unzipped")[0].name))
             folder.with_suffix(".origin").write_bytes(os.fsencode(path.resolve()))
             for number, member in enumerate(members):
                 parent, _, name = member.filename.rpartition("/")

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from contextlib import AbstractContextManager
 from typing import Any
 
 from OncoDLLib.core.progress import Progress
@@ -51,3 +52,33 @@ class Job:
     def _tick(self) -> None:
         wait([self.outcome], timeout=_WAIT_S)
         self._on_tick()
+
+
+class Background:
+    """Work for a display, which keeps nobody waiting. Only the latest that was started is answered."""
+
+    def __init__(self, on_done: Callable[[Any], None], showing_errors: Callable[[], AbstractContextManager]) -> None:
+        self._on_done, self._showing_errors = on_done, showing_errors
+        self._job: Job | None = None
+
+    @property
+    def is_busy(self) -> bool:
+        return self._job is not None
+
+    def start(self, work: Callable[[], Any]) -> None:
+        self.abandon()
+        self._job = Job("", lambda _: work(), self._on_tick, can_cancel=True)
+
+    def abandon(self) -> None:
+        if self._job:
+            self._job.abandon()
+        self._job = None
+
+    def _on_tick(self) -> None:
+        if (job := self._job) and job.outcome.done():
+            self.abandon()
+            if error := job.outcome.exception():
+                with self._showing_errors():
+                    raise error
+            else:
+                self._on_done(job.outcome.result())

@@ -78,6 +78,7 @@ class MainPanel:
         column.addStretch(1)
         self.tabs.currentChanged.connect(self._turn_page)
         workspace.listeners.append(self.refresh)
+        workspace.show_progress = self.status.refresh
         self.refresh()
 
     def refresh(self) -> None:

@@ -4,8 +4,11 @@ from functools import partial
 from typing import Any
 
 from OncoDLLib.core.mask import Mask
+from OncoDLLib.core.structure import Colour
+from OncoDLLib.core.volume import Volume
 from OncoDLLib.panels import widgets
 from OncoDLLib.panels.binding import qt
+from OncoDLLib.panels.jobs import Background
 from OncoDLLib.panels.lesioning import Mode
 from OncoDLLib.panels.model_choice import ModelChoice
 from OncoDLLib.panels.table import Table
@@ -19,6 +22,20 @@ from OncoDLLib.workflow.projection import Projection
 _METHODS = ("Network", "40 % of SUVmax", "50 % of SUVmax", "SUV 2.5", "SUV 4")
 _MODES: dict[Mode, str] = {"new": "New lesion", "add": "Add", "remove": "Remove"}
 _SLIDER_STEPS = 10
+_NOT_YET = [""] * len(UPTAKE_HEADINGS)
+
+_Measures = tuple[Projection, dict[Mask, list[str]], bytes]
+
+
+def _measured(
+    pet: Volume,
+    projection: Projection | None,
+    known: dict[Mask, list[str]],
+    outlined: list[tuple[Mask, Colour]],
+    masks: list[Mask],
+) -> _Measures:
+    projection = projection or Projection(pet)
+    return projection, {mask: known.get(mask) or uptake_cells(mask, pet) for mask in masks}, projection.png(outlined)
 
 
 class TumourPanel:
@@ -29,6 +46,7 @@ class TumourPanel:
         self._projection: Projection | None = None
         self._uptakes: dict[Mask, list[str]] = {}
         self._drawn: object = None
+        self._measuring = Background(self._take_measures, workspace.action)
         self.widget = qt.QWidget(parent)
         self.picture = qt.QLabel(self.widget)
         self.picture.setAlignment(qt.Qt.AlignmentFlag.AlignCenter)
@@ -60,18 +78,17 @@ class TumourPanel:
     def refresh(self) -> None:
         workspace, review, pet = self._workspace, self._workspace.review, self._lesioning.pet
         if not (review and pet):
-            self._pet_of, self._projection, self._uptakes = None, None, {}
+            self._forget()
             return
         self.model.offer(site_models.offered("gtv"), "The usual model")
         chosen = self.model.bundle  # clicks go to the usual network, unless the chosen one takes them too
         self._lesioning.model = chosen.folder if chosen and chosen.card.networks else None
-        if self._pet_of is not (source := workspace.fusing.fusion or review.image) or not self._projection:
-            self._pet_of, self._projection, self._uptakes, self._drawn = source, Projection(pet), {}, None
+        if self._pet_of is not (source := workspace.fusing.fusion or review.image):
+            self._forget()
+            self._pet_of = source
         self._names = [name for name, record in review.records.items() if record.spec.is_tumour]
-        masks = [review.masks[name] for name in self._names]
-        self._uptakes = {mask: self._uptakes.get(mask) or uptake_cells(mask, pet) for mask in masks}
         rows = [
-            [name + " (rejected)" * (name not in review.names_kept), *self._uptakes[review.masks[name]]]
+            [name + " (rejected)" * (name not in review.names_kept), *self._uptakes.get(review.masks[name], _NOT_YET)]
             for name in self._names
         ]
         self.list.show(["Lesion", *UPTAKE_HEADINGS], rows, [review.records[name].spec.colour for name in self._names])
@@ -80,9 +97,9 @@ class TumourPanel:
         outlined = [
             (review.masks[name], review.records[name].spec.colour) for name in self._names if name in review.names_kept
         ]
-        if self._drawn != outlined:
-            self._drawn = outlined
-            widgets.show_picture(self.picture, self._projection.png(outlined))
+        if self._drawn != (wanted := (outlined, [review.masks[name] for name in self._names])):
+            self._drawn = wanted
+            self._measuring.start(partial(_measured, pet, self._projection, self._uptakes, *wanted))
 
         is_idle, model, request = workspace.job is None, record.model if record else None, self._lesioning.request
         can_find = is_idle and review.image.volume.modality == "CT"
@@ -100,6 +117,16 @@ class TumourPanel:
             widgets.set_value(self.looseness, round(_SLIDER_STEPS * request.looseness) if request else 0)
         widgets.show_lines(self.flags, model.flags if model else [])
         widgets.show_lines(self.limit, [f"Model: {model.title}. {model.main_limit}"] if model else [])
+
+    def _forget(self) -> None:
+        self._measuring.abandon()
+        self._pet_of, self._projection, self._uptakes, self._drawn = None, None, {}, None
+        self.picture.clear()
+
+    def _take_measures(self, found: _Measures) -> None:
+        self._projection, self._uptakes, png = found
+        widgets.show_picture(self.picture, png)
+        self.refresh()
 
     def _find(self) -> None:
         self._workspace.contour("gtv", self.model.bundle)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from OncoDLLib.core.progress import Progress
+from OncoDLLib.core.progress import Progress, no_progress
 from OncoDLLib.panels.binding import qt
-from OncoDLLib.panels.jobs import Job
+from OncoDLLib.panels.jobs import Background
+from OncoDLLib.scene.case_scene import ready_to_show
 from OncoDLLib.workflow.images import Image, Source
 from OncoDLLib.workflow.worklist import Entry, Worklist
 
@@ -32,7 +34,7 @@ class WorkQueue:
         self.loaded: _Loaded | None = None
         self._tried: Entry | None = None  # for loading ahead, which is not repeated if it fails
         self._passed: Path | None = None  # a case that was asked for, so that one that will not open can be passed
-        self._job: Job | None = None
+        self._looking = Background(self._take, lambda: suppress(Exception))  # opening the patient reports the cause
         self._timer = qt.QTimer()
         self._timer.timeout.connect(self.look)
         self._timer.start(_POLL_MS)
@@ -81,37 +83,29 @@ class WorkQueue:
         self.look()
 
     def look(self) -> None:
-        if not self._job:
-            self._job = Job("Reading the worklist", lambda _: self._worklist.entries(), self._on_tick, can_cancel=True)
+        if not self._looking.is_busy:
+            self._looking.start(self._worklist.entries)
 
     def shut_down(self) -> None:
         self._timer.stop()
-        if self._job:
-            self._job.abandon()
+        self._looking.abandon()
 
-    def _on_tick(self) -> None:
-        if not ((job := self._job) and job.outcome.done()):
-            return
-        job.abandon()
-        self._job = None
-        found = None if job.outcome.exception() else job.outcome.result()  # opening the patient reports the cause
+    def _take(self, found: _Loaded | list[Entry]) -> None:
         if isinstance(found, _Loaded):
             self.loaded = found
-        elif found is not None:
+        else:
             if found != self.entries:
                 self.entries = found
                 self._workspace.notify()
             if self.current and not self._workspace.job and (entry := self.neighbour(1)) and entry != self._tried:
                 self._tried, self.loaded = entry, None
-                self._job = Job(
-                    "Loading ahead", lambda progress: _load(entry, progress), self._on_tick, can_cancel=True
-                )
+                self._looking.start(lambda: _load(entry, no_progress))
 
 
 def _load(entry: Entry, progress: Progress) -> _Loaded:
     version = _version(entry)
     sources, source = entry.find(progress)
-    return _Loaded(version, sources, source.load().fingerprinted())
+    return _Loaded(version, sources, ready_to_show(source.load()))
 
 
 def _version(entry: Entry) -> object:

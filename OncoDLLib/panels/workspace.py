@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from OncoDLLib.contours.lint import lint
 from OncoDLLib.core.errors import OncoDLError, plain_message
 from OncoDLLib.core.files import data_folder
 from OncoDLLib.core.mask import Mask
@@ -29,8 +30,8 @@ from OncoDLLib.panels.reviewing import Reviewing
 from OncoDLLib.panels.ruler import Ruler
 from OncoDLLib.panels.work_queue import WorkQueue
 from OncoDLLib.scene import slice_views
-from OncoDLLib.scene.case_scene import CaseScene
-from OncoDLLib.workflow.case import case_path
+from OncoDLLib.scene.case_scene import CaseScene, ready_to_draw, ready_to_show
+from OncoDLLib.workflow.case import case_path, packed_mask
 from OncoDLLib.workflow.export import Receipt
 from OncoDLLib.workflow.images import Image, Source, find_sources, obvious_source, pick_source
 from OncoDLLib.workflow.lesions import take_proposal
@@ -42,10 +43,20 @@ from OncoDLLib.workflow.worker import Worker
 _REVIEW_FIELD_MM = 150
 
 
+def ready_to_take(proposal: Proposal) -> Proposal:
+    """What would freeze the window, done ahead in the job's thread."""
+    for mask in (*proposal.masks.values(), *proposal.doubts.values()):
+        packed_mask(mask)
+    lint({spec.name: proposal.masks[spec.name] for spec in proposal.specs if not spec.recipe})
+    ready_to_draw(proposal.masks.values())
+    return proposal
+
+
 class Workspace:
     def __init__(self, host: Host, worker: Worker) -> None:
         self.host, self.worker = host, worker
         self.listeners: list[Callable[[], None]] = []
+        self.show_progress: Callable[[], None] = lambda: None
         self.sources: list[Source] = []
         self.review: Review | None = None
         self.shown: CaseScene | None = None
@@ -96,7 +107,7 @@ class Workspace:
     def open_source(self, source: Source, suv_values: dict[str, str] | None = None) -> None:
         self.start(
             "Loading the images",
-            lambda _: source.load(suv_values).fingerprinted(),
+            lambda _: ready_to_show(source.load(suv_values)),
             lambda image: self.show(image, self.sources, suv_values),
         )
 
@@ -151,14 +162,16 @@ class Workspace:
                 image, fusion = self.review.image, self.fusing.for_contouring(protocol)
                 self.start(
                     "Starting the model",
-                    lambda progress: propose(
-                        partial(self.worker.call, "contour"),
-                        image,
-                        fusion,
-                        protocol,
-                        method=self.lesioning.method,
-                        model=model and model.folder,
-                        progress=progress,
+                    lambda progress: ready_to_take(
+                        propose(
+                            partial(self.worker.call, "contour"),
+                            image,
+                            fusion,
+                            protocol,
+                            method=self.lesioning.method,
+                            model=model and model.folder,
+                            progress=progress,
+                        )
                     ),
                     self._take_proposal,
                 )
@@ -249,7 +262,7 @@ class Workspace:
     def _on_job_tick(self) -> None:
         job, on_done = self.job, self._on_job_done
         if not (job and on_done and job.outcome.done()):
-            self.notify()
+            self.show_progress()  # refreshing every panel this often would take a core from the job
             return
         was_cancelled, self.job = job.is_cancelled, None
         job.abandon()

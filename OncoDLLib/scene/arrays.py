@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 import slicer
-from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+from vtkmodules.util.numpy_support import get_vtk_array_type, numpy_to_vtk, vtk_to_numpy
 from vtkmodules.vtkCommonDataModel import vtkImageData
 from vtkmodules.vtkCommonMath import vtkMatrix4x4
 
 from OncoDLLib.core.grid import Grid
 from OncoDLLib.core.mask import Mask
-from OncoDLLib.core.volume import Volume
 from OncoDLLib.core.windows import Window
 
 LPS_RAS = np.array([-1.0, -1.0, 1.0])  # multiplying by it converts either way
@@ -18,20 +17,22 @@ LPS_RAS = np.array([-1.0, -1.0, 1.0])  # multiplying by it converts either way
 _LABELMAP = "Binary labelmap"
 
 
-def add_volume_node(scene: Any, volume: Volume, name: str) -> Any:
-    """The grid must be regular. The node has its own copy of the voxels, which other modules may change."""
+def add_volume_node(scene: Any, grid: Grid, voxels: Any, name: str) -> Any:
+    """The grid must be regular, and the voxels from image_data."""
     node = scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", name)
-    node.SetIJKToRASMatrix(_ijk_to_ras(volume.grid))
+    node.SetIJKToRASMatrix(_ijk_to_ras(grid))
     node.CreateDefaultDisplayNodes()
     node.GetDisplayNode().SetAutoWindowLevel(False)  # before it has voxels, of which it would make a histogram
-    node.SetAndObserveImageData(image_data(volume.voxels))
+    node.SetAndObserveImageData(voxels)
     return node
 
 
 def image_data(voxels: np.ndarray) -> Any:
+    """A copy, which Slicer's other modules may change. Any thread can make it."""
     image = vtkImageData()
     image.SetDimensions(voxels.shape[::-1])
-    image.GetPointData().SetScalars(numpy_to_vtk(voxels.ravel(), deep=True))
+    image.AllocateScalars(get_vtk_array_type(voxels.dtype), 1)
+    vtk_to_numpy(image.GetPointData().GetScalars()).reshape(voxels.shape)[:] = voxels  # numpy lets other threads run
     return image
 
 

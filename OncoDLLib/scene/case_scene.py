@@ -1,7 +1,8 @@
 """The MRML nodes that show one review. The case is the record; these are only a view of it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import slicer
 
@@ -12,6 +13,7 @@ from OncoDLLib.core.structure import Colour
 from OncoDLLib.core.windows import windows_for
 from OncoDLLib.scene.arrays import (
     add_volume_node,
+    image_data,
     nodes_of,
     read_segment,
     remove_node,
@@ -20,12 +22,31 @@ from OncoDLLib.scene.arrays import (
     write_segment,
 )
 from OncoDLLib.scene.saved_work import WORK_ATTRIBUTE, saved_work_in
-from OncoDLLib.scene.surfaces import Surfaces
+from OncoDLLib.scene.surfaces import Surfaces, solid_of
 from OncoDLLib.workflow.case_format import StructureRecord
+from OncoDLLib.workflow.images import Image
 from OncoDLLib.workflow.review import Review
 
 IMAGE_ATTRIBUTE = "OncoDL.Image"  # on each of our nodes: the fingerprint of its image
 _MOST_ML_IN_3D = 500
+_ready_voxels: WeakKeyDictionary[Image, Any] = WeakKeyDictionary()
+
+
+def ready_to_show(image: Image) -> Image:
+    """The slow part of opening it, for a job's thread."""
+    _ready_voxels[image] = image_data(RegularView(image.volume.grid).image(image.volume).voxels)
+    return image.fingerprinted()
+
+
+def ready_to_draw(masks: Iterable[Mask]) -> None:
+    """The same for its structures."""
+    for mask in filter(_is_shown_in_3d, masks):
+        solid_of(mask)
+
+
+def _is_shown_in_3d(mask: Mask) -> bool:
+    """A large one would hide the rest, and slow each edit."""
+    return 0 < mask.volume_ml < _MOST_ML_IN_3D
 
 
 class CaseScene:
@@ -43,7 +64,9 @@ class CaseScene:
 
         source = review.image.source
         name = f"OncoDL {source.patient.id} {source.modality}" if source.series else f"OncoDL {source.summary}"
-        self.volume_node = add_volume_node(scene, self.view.image(review.image.volume), name)
+        ready = None if fill_gaps else _ready_voxels.pop(review.image, None)
+        voxels = ready or image_data(self.view.image(review.image.volume).voxels)
+        self.volume_node = add_volume_node(scene, self.view.grid, voxels, name)
         self.windows = windows_for(review.image.volume, is_suv=review.image.suv is not None)
         self.set_window()
         self.drawn_node = self._add_segmentation(f"{name} structures")
@@ -147,7 +170,7 @@ class CaseScene:
         display.SetSegmentOpacity2DFill(name, 1.0 if is_selected else 0.0)
         if self._solid_masks.get(name) is not (solid := mask if is_shown else None):
             self._solid_masks[name] = solid
-            if solid and 0 < solid.volume_ml < _MOST_ML_IN_3D:  # a large one would hide the rest, and slow each edit
+            if solid and _is_shown_in_3d(solid):
                 self.solids.show_mask(name, solid, record.spec.colour, 0.25 if recipe else 1)
             else:
                 self.solids.remove(name)

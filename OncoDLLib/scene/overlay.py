@@ -1,6 +1,5 @@
 """A second image over the first, blended or as a checkerboard."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from OncoDLLib.core.regular_view import RegularView
 from OncoDLLib.core.structure import Colour
 from OncoDLLib.core.windows import Window, colour_scale, windows_for
 from OncoDLLib.scene import slice_views
-from OncoDLLib.scene.arrays import add_volume_node, remove_node, set_window
+from OncoDLLib.scene.arrays import add_volume_node, image_data, remove_node, set_window
 from OncoDLLib.workflow.fusion import Fusion
 
 _SQUARE_MM = 30
@@ -25,8 +24,8 @@ class Overlay:
         self.colours = colour_scale(moved.modality)
         self._see_through = float(self._volume.voxels.min()) - 1
         self._is_checkered = False
-        shown = replace(self._volume, voxels=self._volume.voxels.astype(np.float32))  # room for the see-through value
-        self.node = add_volume_node(scene, shown, f"OncoDL overlay {moved.modality}")
+        voxels = image_data(self._volume.voxels.astype(np.float32, copy=False))  # room for the see-through value
+        self.node = add_volume_node(scene, self._volume.grid, voxels, f"OncoDL overlay {moved.modality}")
         self.node.SetSaveWithScene(False)
         self.node.GetDisplayNode().SetSaveWithScene(False)
         self.node.GetDisplayNode().SetInterpolate(moved.modality not in _MASKED)

@@ -6,6 +6,7 @@ import numpy as np
 from vtkmodules.util.numpy_support import vtk_to_numpy
 from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D, vtkPolyDataNormals, vtkWindowedSincPolyDataFilter
 
+from OncoDLLib.core.caching import while_it_lives
 from OncoDLLib.core.grid import Grid
 from OncoDLLib.core.mask import Mask
 from OncoDLLib.core.structure import Colour
@@ -19,7 +20,7 @@ class Surfaces:
         self._nodes: dict[str, Any] = {}
 
     def show_mask(self, name: str, mask: Mask, colour: Colour, opacity: float) -> None:
-        self._show(name, _surface(np.pad(mask.voxels, 1).view(np.uint8), 0.5, mask.grid, mask.start - 1, True), colour)
+        self._show(name, solid_of(mask), colour)
         self._nodes[name].GetDisplayNode().SetOpacity(opacity)
 
     def show_level(self, name: str, volume: Volume, level: float, colour: Colour) -> None:
@@ -48,6 +49,11 @@ class Surfaces:
             display.SetScalarVisibility(False)
         self._nodes[name].GetDisplayNode().SetColor([channel / 255 for channel in colour])
         self._nodes[name].SetAndObservePolyData(surface)
+
+
+@while_it_lives
+def solid_of(mask: Mask) -> Any:
+    return _surface(np.pad(mask.voxels, 1).view(np.uint8), 0.5, mask.grid, mask.start - 1, True)
 
 
 def _surface(voxels: np.ndarray, level: float, grid: Grid, start: np.ndarray, is_for_3d: bool) -> Any:

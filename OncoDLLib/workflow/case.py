@@ -15,6 +15,7 @@ import filelock
 import numpy as np
 from pydantic import JsonValue, ValidationError
 
+from OncoDLLib.core.caching import while_it_lives
 from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.files import data_folder
 from OncoDLLib.core.grid import Grid
@@ -89,10 +90,7 @@ class Case:
 
     def add_array(self, array: np.ndarray) -> Digest:
         """The array's name in the case. It is stored by the next save."""
-        file = io.BytesIO()
-        np.save(file, np.ascontiguousarray(array), allow_pickle=False)
-        digest = _digest(array)
-        self._unsaved_arrays[digest] = zlib.compress(file.getvalue(), 1)
+        digest, self._unsaved_arrays[digest] = _packed(array)
         return digest
 
     def array(self, digest: Digest) -> np.ndarray:
@@ -123,7 +121,8 @@ class Case:
         )
 
     def add_mask(self, mask: Mask) -> StoredMask:
-        return StoredMask(start=mask.start.tolist(), voxels=self.add_array(mask.voxels))
+        digest, self._unsaved_arrays[digest] = packed_mask(mask)
+        return StoredMask(start=mask.start.tolist(), voxels=digest)
 
     def mask(self, stored: StoredMask, grid: Grid) -> Mask:
         return Mask.of(grid, self.array(stored.voxels), stored.start)
@@ -153,5 +152,12 @@ def _transaction(path: Path) -> Iterator[sqlite3.Connection]:
         raise OncoDLError(f"The case file {path} could not be read or saved: {cause}.") from error
 
 
-def _digest(array: np.ndarray) -> Digest:
-    return hashlib.sha256(f"{array.dtype.str}{array.shape}".encode() + array.tobytes()).hexdigest()
+@while_it_lives
+def packed_mask(mask: Mask) -> tuple[Digest, bytes]:
+    return _packed(mask.voxels)
+
+
+def _packed(array: np.ndarray) -> tuple[Digest, bytes]:
+    np.save(file := io.BytesIO(), np.ascontiguousarray(array), allow_pickle=False)
+    digest = hashlib.sha256(f"{array.dtype.str}{array.shape}".encode() + array.tobytes()).hexdigest()
+    return digest, zlib.compress(file.getvalue(), 1)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 PARTS = (
     "dicom", "department", "model", "checks", "tumours", "lungs", "radiomics", "imported", "accuracy", "window",
+    "walkthrough",
     "fine_tuning", "training",
 )  # fmt: skip
 

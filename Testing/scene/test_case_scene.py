@@ -7,7 +7,6 @@ from hypothesis import given, settings
 
 from OncoDLLib.core.mask import Mask
 from OncoDLLib.core.regular_view import RegularView
-from OncoDLLib.core.volume import Volume
 from OncoDLLib.workflow.export import ExportOptions, export_structures
 from OncoDLLib.workflow.review import Review
 from Testing.support.data import require
@@ -38,10 +37,10 @@ def tilted(tmp_path, mrml):
 def test_slicer_places_images_and_segments_where_we_do(mrml, mask):
     from vtkmodules.vtkCommonMath import vtkMatrix4x4
 
-    from OncoDLLib.scene.arrays import add_volume_node, read_segment, write_segment
+    from OncoDLLib.scene.arrays import add_volume_node, image_data, read_segment, write_segment
 
     shown = RegularView(mask.grid).mask(mask)
-    volume = add_volume_node(mrml.scene, Volume(shown.full().astype(np.int16), shown.grid), "image")
+    volume = add_volume_node(mrml.scene, shown.grid, image_data(shown.full().astype(np.int16)), "image")
     node = mrml.scene.AddNewNodeByClass("vtkMRMLSegmentationNode")
     node.SetReferenceImageGeometryParameterFromVolumeNode(volume)
     for name in ("first", "overlapping"):

@@ -23,6 +23,7 @@ def launch(
 ) -> None:
     if reason := why_no_window():
         raise OncoDLError(f"{reason} To contour without a window, see: oncodl contour --help")
+    from OncoDLLib.dicom.archives import remove_abandoned
     from OncoDLLib.hosts.desktop.window import MainWindow, application
 
     qt_application = application()
@@ -32,4 +33,5 @@ def launch(
         window.workspace.open_demo()
     elif path:
         window.workspace.open_path(path, series=series, modality=modality)
+    remove_abandoned()
     qt_application.exec()

@@ -19,19 +19,24 @@ from OncoDLLib.scene import slice_views
 from OncoDLLib.scene.case_scene import CaseScene
 
 _WHEEL_NOTCH, _ZOOM_PER_NOTCH = 120, 1.2
-_OTHER_VIEWS_WAIT_MS = 200
+_OTHER_VIEWS_WAIT_MS, _BETWEEN_VIEWS_MS = 200, 3
 # Where each text sits in a view: the letters at the left, right, bottom and top, then the title.
 _TEXT_PLACES = ((0.015, 0.5), (0.985, 0.5), (0.5, 0.015), (0.5, 0.985), (0.015, 0.985))
 
 
 class _Redrawing:
-    """Qt merges repaints, so a burst of changes costs one render. While the mouse works in one view, the rest wait."""
+    """A burst of changes costs each view one render, and the views take turns, so that input is heard between them.
+
+    While the mouse works in one view, the rest wait.
+    """
 
     def __init__(self, parent: Any) -> None:
         self._in_use: Any = None
-        self._waiting: set[Any] = set()
+        self._waiting: dict[Any, None] = {}
         self._pause = QTimer(parent, singleShot=True, interval=_OTHER_VIEWS_WAIT_MS)
-        self._pause.timeout.connect(self._catch_up)
+        self._turn = QTimer(parent, singleShot=True, interval=_BETWEEN_VIEWS_MS)
+        for timer in (self._pause, self._turn):
+            timer.timeout.connect(self._draw_next)
 
     def mouse_used(self, widget: Any, *, is_dragging: bool) -> None:
         self._in_use = widget
@@ -39,14 +44,18 @@ class _Redrawing:
             self._pause.start()
 
     def request(self, widget: Any) -> None:
-        if widget is self._in_use or not self._pause.isActive():
+        if widget is self._in_use and self._pause.isActive():
             widget.update()
         else:
-            self._waiting.add(widget)
+            self._waiting[widget] = None
+            if not (self._pause.isActive() or self._turn.isActive()):
+                self._turn.start()
 
-    def _catch_up(self) -> None:
-        while self._waiting:
-            self._waiting.pop().update()
+    def _draw_next(self) -> None:
+        if self._waiting:
+            del self._waiting[widget := next(iter(self._waiting))]
+            widget.repaint()
+            self._turn.start()
 
 
 class _RenderStrategy(ScheduledRenderStrategy):
@@ -135,12 +144,12 @@ class ViewGrid(QWidget):
         self._relabel()
 
     def show_case(self, shown: CaseScene | None, volume: Volume | None) -> None:
-        self._shown, self._volume = shown, volume
+        is_another_case, self._shown, self._volume = shown is not self._shown, shown, volume
         self._on_hover(None)
         self._relabel()
         self.panes["3D"].view.fit_view_to_content()
-        for pane in self.panes.values():
-            pane.widget.update()
+        for pane in self.panes.values() if is_another_case else ():
+            pane.widget.update()  # all at once, with the banner, so that no view shows the last patient under this name
 
     def toggle_enlarged(self) -> None:
         """Show only the view under the mouse, or all again."""
