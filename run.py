@@ -5,6 +5,7 @@ python run.py test      pytest, with any of its options
 """
 
 import hashlib
+import signal
 import subprocess
 import sys
 import venv
@@ -37,7 +38,9 @@ def main(arguments: list[str]) -> int:
         install("desktop,cluster,train,dev")
         return subprocess.call([str(PYTHON), "-m", "pytest", *arguments[1:]], cwd=ROOT)
     install("desktop,train" if arguments[:1] in (["train"], ["evaluate"]) or "import" in arguments[:2] else "desktop")
-    return subprocess.call([str(PYTHON), "-P", "-m", "OncoDLLib.cli", *arguments])
+    command = subprocess.Popen([str(PYTHON), "-P", "-m", "OncoDLLib.cli", *arguments])
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the command too, which needs time to clean up
+    return command.wait()
 
 
 if __name__ == "__main__":

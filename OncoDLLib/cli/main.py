@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import locale
 import sys
 from typing import Annotated
 
@@ -53,6 +54,8 @@ def main() -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    if sys.platform == "win32":  # so that ITK can open a path in any alphabet
+        locale.setlocale(locale.LC_CTYPE, ".UTF8")
     try:
         app(prog_name="oncodl")
     except (OncoDLError, OSError, ModuleNotFoundError) as error:

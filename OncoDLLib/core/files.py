@@ -2,9 +2,11 @@
 
 import os
 import re
+import time
 import uuid
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 import platformdirs
@@ -12,7 +14,7 @@ import platformdirs
 from OncoDLLib.core.errors import OncoDLError
 
 _WINDOWS_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
-_LONGEST_NAME_BYTES = 128
+_LONGEST_NAME_BYTES, _TRIES_WHILE_OPEN, _ABANDONED_AFTER_S = 128, 20, 3600
 
 
 def data_folder() -> Path:
@@ -54,12 +56,31 @@ def write_new_files(contents: Mapping[Path, bytes]) -> None:
 
 def replace_file(path: Path, contents: bytes) -> None:
     """For OncoDL's own status files: a reader sees the old contents or the new, never a part."""
-    _write_to_disk(part := _part_beside(path), contents)
-    part.replace(path)
+    part = _part_beside(path)
+    try:
+        _write_to_disk(part, contents)
+        for _ in range(_TRIES_WHILE_OPEN):
+            with suppress(PermissionError):  # Windows, while another program reads it
+                part.replace(path)
+                return
+            time.sleep(0.1)
+        part.replace(path)
+    finally:
+        part.unlink(missing_ok=True)
 
 
 def _part_beside(path: Path) -> Path:
+    _remove_abandoned_parts(path.parent)
     return path.with_name(f".{uuid.uuid4().hex}.part")
+
+
+@lru_cache(maxsize=1024)  # once for each folder
+def _remove_abandoned_parts(folder: Path) -> None:
+    """Those of a process that was killed as it wrote."""
+    for part in folder.glob(f".{'[0-9a-f]' * 32}.part"):
+        with suppress(OSError):
+            if time.time() - part.stat().st_mtime > _ABANDONED_AFTER_S:
+                part.unlink()
 
 
 def _write_to_disk(path: Path, contents: bytes) -> None:

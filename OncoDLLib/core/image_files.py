@@ -1,6 +1,7 @@
 """NIfTI, NRRD and MetaImage files."""
 
 import gzip
+import re
 import zlib
 from pathlib import Path
 from typing import Any
@@ -71,7 +72,7 @@ def _refuse_unknown_sides(path: Path, header: Any) -> None:
     forms = [form for form, code in (header.get_sform(coded=True), header.get_qform(coded=True)) if code]
     if not forms:
         raise _no_orientation(path)
-    if len({np.linalg.det(form) > 0 for form in forms}) > 1:
+    if np.linalg.det(forms[0]) * np.linalg.det(forms[-1]) < 0 or forms[0][0, :3] @ forms[-1][0, :3] < 0:
         raise OncoDLError(f"The qform and sform of {path.name} disagree on left and right. Convert it again.")
 
 
@@ -84,7 +85,7 @@ def _read_with_itk(path: Path) -> tuple[np.ndarray, Grid]:
     try:
         reader.ReadImageInformation()
         shape = _three_dimensions(path, (*reader.GetSize(), reader.GetNumberOfComponents()))
-        if reader.GetImageIO() == "NrrdImageIO" and not reader.HasMetaDataKey("NRRD_space"):
+        if not _names_its_sides(path, reader):
             raise _no_orientation(path)
         image = reader.Execute()
     except RuntimeError as error:
@@ -92,6 +93,14 @@ def _read_with_itk(path: Path) -> tuple[np.ndarray, Grid]:
     directions = np.reshape(image.GetDirection(), (image.GetDimension(),) * 2)[:3, :3]
     steps = (directions * image.GetSpacing()[:3]).T[::-1]
     return sitk.GetArrayFromImage(image).reshape(shape[::-1]), Grid.regular(shape[::-1], image.GetOrigin()[:3], steps)
+
+
+def _names_its_sides(path: Path, reader: Any) -> bool:
+    """ITK takes any other file for LPS."""
+    if reader.GetImageIO() == "NrrdImageIO":  # it gives each anatomical space this name
+        return reader.HasMetaDataKey("NRRD_space") and reader.GetMetaData("NRRD_space") == "left-posterior-superior"
+    with path.open("rb") as file:
+        return bool(re.search(rb"(?m)^(TransformMatrix|Orientation|Rotation)\s*=", file.read(1 << 16)))
 
 
 def _three_dimensions(path: Path, shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -24,7 +24,7 @@ MAX_EXPANSION, _ANY_EXPANSION_UP_TO_BYTES = 100, 512 * 1024**2
 def _scratch(parent: Path) -> tuple[tempfile.TemporaryDirectory[str], filelock.BaseFileLock]:
     """Removed when the process ends. It is not in the system's temporary folder, since it holds patient data."""
     parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    lock = filelock.FileLock(parent / f"{uuid.uuid4().hex}.lock", thread_local=False)
+    lock = filelock.FileLock(parent / f"{uuid.uuid4().hex[:8]}.lock", thread_local=False)
     lock.acquire()
     return tempfile.TemporaryDirectory(prefix=Path(lock.lock_file).stem, dir=parent), lock
 
@@ -63,9 +63,12 @@ def unpack(path: Path) -> Path:
                 )
             folder = Path(tempfile.mkdtemp(dir=_scratch(data_folder() / "unzipped")[0].name))
             folder.with_suffix(".origin").write_bytes(os.fsencode(path.resolve()))
+            parents: dict[str, int] = {}
             for number, member in enumerate(members):
                 parent, _, name = member.filename.rpartition("/")
-                target = folder / safe_name(parent) / f"{'.' * name.startswith('.')}{number}-{safe_name(name)}"
+                # Short names, since folders and files named by UIDs would pass Windows' 260 characters.
+                own = f"{'.' * name.startswith('.')}{number}-{safe_name(name[-40:])}"
+                target = folder / str(parents.setdefault(parent, len(parents))) / own
                 target.parent.mkdir(exist_ok=True)
                 with archive.open(member) as packed, target.open("xb") as file:
                     copyfileobj(packed, file)

@@ -27,17 +27,22 @@ class RegistrationFile:
     uid: str
     label: str
     matrices: dict[str, np.ndarray]  # from each frame of reference to the object's own
+    divided: frozenset[str] = frozenset()  # frames whose series it moves differently, for which it is not used
 
     @classmethod
     def of(cls, header: Dataset, path: Path) -> RegistrationFile:
-        matrices = {code(header, "FrameOfReferenceUID"): np.eye(4)}
+        matrices, divided = {code(header, "FrameOfReferenceUID"): np.eye(4)}, set()
         for entry in header.RegistrationSequence:
             matrix = np.eye(4)
             for step in entry.MatrixRegistrationSequence[0].MatrixSequence:  # the first is applied first
                 matrix = numbers(step, "FrameOfReferenceTransformationMatrix").reshape(4, 4) @ matrix
-            matrices[code(entry, "FrameOfReferenceUID")] = matrix
+            if not np.allclose(
+                matrices.setdefault(frame := code(entry, "FrameOfReferenceUID"), matrix), matrix, atol=1e-4
+            ):
+                divided.add(frame)
         matrices.pop("", None)
-        return cls(path, patient_of(header), code(header, "SOPInstanceUID"), code(header, "ContentLabel"), matrices)
+        uid, label = code(header, "SOPInstanceUID"), code(header, "ContentLabel")
+        return cls(path, patient_of(header), uid, label, matrices, frozenset(divided))
 
     def links(self, moving: Series, fixed: Series) -> bool:
         return self.patient.id == fixed.patient.id and self.matrices.keys() >= {moving.frame_uid, fixed.frame_uid}
@@ -48,6 +53,10 @@ class RegistrationFile:
         return self.between_frames(moving.frame_uid, fixed.frame_uid)
 
     def between_frames(self, moving_uid: str, fixed_uid: str) -> Rigid:
+        if self.divided & {moving_uid, fixed_uid}:
+            raise OncoDLError(
+                f"{self.path.name} moves series of one frame of reference differently, so it is not used."
+            )
         return Rigid(self.matrices[moving_uid]).then(Rigid(self.matrices[fixed_uid]).inverse())
 
 

@@ -74,7 +74,7 @@ def files_under(folder: Path) -> list[Path]:
 
 
 def scan_files(paths: Iterable[Path], progress: Progress = no_progress) -> Contents:
-    paths = [path for path in paths if path.is_file()]
+    paths = [path for path in paths if path.is_file() and path.suffix != ".part"]  # ours, until it is whole
     contents = Contents()
     groups: dict[tuple[str, ...], list[Slice]] = defaultdict(list)
     with warnings.catch_warnings(action="ignore"):  # pydicom's warnings quote header values

@@ -159,9 +159,7 @@ class _Conversion:
         if "injected" in self._given:
             dated, clock = _typed_moment(self._given["injected"])
         else:
-            dated = _moment(code(self._drug, "RadiopharmaceuticalStartDateTime"))
-            on_any_day = dated or _moment("20000101" + code(self._drug, "RadiopharmaceuticalStartTime"))
-            clock = on_any_day.time() if on_any_day else None
+            dated, clock = self._recorded_injection()
         if dated and is_plausible(dated):
             return dated
         # Anonymisers often shift one date and not the other. With a short half-life, only one day can be meant.
@@ -173,6 +171,18 @@ class _Conversion:
                     )
                     return moment
         raise MissingValueError("injected", f"is missing or does not fit a scan at {scanned:%Y-%m-%d %H:%M}")
+
+    def _recorded_injection(self) -> tuple[datetime | None, time | None]:
+        zone = code(self._header, "TimezoneOffsetFromUTC")
+        dated = _moment(code(self._drug, "RadiopharmaceuticalStartDateTime"), zone)
+        on_any_day = _moment("20000101" + code(self._drug, "RadiopharmaceuticalStartTime"))
+        if dated and on_any_day and 60 < (dated - on_any_day).seconds < 86_400 - 60:
+            raise MissingValueError("injected", f"is recorded both as {dated:%H:%M} and as {on_any_day:%H:%M}")
+        if not (recorded := dated or on_any_day):
+            return None, None
+        if recorded.time() == time():
+            raise MissingValueError("injected", "is recorded as exactly midnight, which is how a blank is stored")
+        return dated, recorded.time()
 
     def _weight_kg(self) -> float:
         stored = _number(code(self._header, "PatientWeight"))
@@ -200,10 +210,12 @@ def _number(written: str) -> float:
         return math.nan
 
 
-def _moment(written: str) -> datetime | None:
-    """A DICOM date and time, to the minute at least. All of a scan's times are in one zone, which is dropped."""
+def _moment(written: str, zone: str = "") -> datetime | None:
+    """A DICOM date and time, to the minute at least. It comes in the scan's zone, such as +0200, like its other times."""
     try:
         parsed = DT(written.replace(":", "")) if len(written) >= 12 else None
+        if parsed and parsed.tzinfo and zone:
+            return datetime.fromtimestamp(parsed.timestamp(), datetime.strptime(zone, "%z").tzinfo).replace(tzinfo=None)
     except ValueError:
         return None
     return datetime.combine(parsed.date(), parsed.time()) if parsed else None

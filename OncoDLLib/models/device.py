@@ -45,7 +45,7 @@ def choose_device(wanted: str = "auto") -> Device:
     if name == "reference":
         return REFERENCE_DEVICE
     if name != "cpu":
-        return Device(name, torch.float16)
+        return Device(name, torch.float32 if name == "mps" else torch.float16)  # MPS has no transposed 3D fp16
     # Emulated bf16 is slower than fp32.
     capabilities = torch.cpu.get_capabilities()
     return Device("cpu", torch.bfloat16 if capabilities.get("avx512_bf16") else torch.float32)

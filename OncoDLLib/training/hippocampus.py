@@ -52,10 +52,9 @@ class Example:
 def batch(examples: Sequence[Example], label: int, seed: int, step: int, device: Device) -> tuple[Tensor, Tensor]:
     random = np.random.default_rng([seed, step, processes.rank()])
     chosen = random.integers(len(examples), size=_CPU_BATCH if device.name == "cpu" else _GPU_BATCH)
-    inputs, truth = map(
-        torch.stack, zip(*(_varied(examples[one], label, random, device.name) for one in chosen), strict=True)
-    )
-    return inputs.contiguous(memory_format=device.memory_format), truth
+    on = "cpu" if device.name == "mps" else device.name  # MPS cannot sample the nearest voxel
+    inputs, truth = map(torch.stack, zip(*(_varied(examples[one], label, random, on) for one in chosen), strict=True))
+    return inputs.to(device.name, memory_format=device.memory_format), truth.to(device.name)
 
 
 def _varied(example: Example, label: int, random: np.random.Generator, device: str) -> tuple[Tensor, Tensor]:

@@ -1,5 +1,7 @@
 """The training loop."""
 
+import gc
+import importlib.util
 import io
 import math
 import time
@@ -83,7 +85,8 @@ def fit(
         return loss_of(outputs.float(), batch[1])
 
     is_long = budget.seconds >= _WORTH_COMPILING_S and budget.steps >= _WORTH_COMPILING_STEPS
-    step_loss = torch.compile(loss_on) if kind == "cuda" and is_long and not validating else loss_on
+    can_compile = kind == "cuda" and importlib.util.find_spec("triton")  # which Windows lacks
+    step_loss = torch.compile(loss_on) if can_compile and is_long and not validating else loss_on
     started = reported = saved = time.monotonic()
     fraction, recent = at.steps / budget.steps, []
     while not at.is_done:
@@ -138,6 +141,7 @@ def _copied(network: nn.Module) -> dict[str, Tensor]:
 
 
 def _record(network: nn.Module, inputs: tuple[Tensor, ...], mixed: dict[str, Any]) -> None:
+    gc.collect()  # an earlier network's graph is in a cycle, and holds its memory
     before = _copied(network)  # recording runs it, which moves its normalisation's statistics
     with torch.autocast(**mixed, cache_enabled=False):
         torch.cuda.make_graphed_callables(network, inputs)

@@ -18,12 +18,14 @@ Value = TypeVar("Value")
 def joined(wanted_device: str) -> Iterator[Device]:
     """Each process gets its own GPU."""
     device = choose_device(wanted_device)
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+    is_cuda = device.name.startswith("cuda")
+    if is_cuda and _is_one_of_several():
+        device = choose_device(f"cuda:{os.environ['LOCAL_RANK']}")
+    if ":" in device.name:
+        torch.cuda.set_device(device.name)
+    if not _is_one_of_several():
         yield device
         return
-    if is_cuda := device.name.startswith("cuda"):
-        device = choose_device(f"cuda:{os.environ['LOCAL_RANK']}")
-        torch.cuda.set_device(device.name)
     distributed.init_process_group("nccl" if is_cuda and distributed.is_nccl_available() else "gloo")
     try:
         yield device
@@ -32,13 +34,13 @@ def joined(wanted_device: str) -> Iterator[Device]:
 
 
 def refuse_several(what: str) -> None:
-    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+    if _is_one_of_several():
         raise OncoDLError(f"{what} runs in one process. Start it without torchrun.")
 
 
 def rank() -> int:
     """Only the first process writes or prints."""
-    return int(os.environ.get("RANK", 0)) if int(os.environ.get("WORLD_SIZE", 1)) > 1 else 0
+    return int(os.environ.get("RANK", 0)) if _is_one_of_several() else 0
 
 
 def count() -> int:
@@ -56,6 +58,10 @@ def summed(values: torch.Tensor) -> torch.Tensor:
     if _is_joined():
         distributed.all_reduce(values)
     return values
+
+
+def _is_one_of_several() -> bool:
+    return int(os.environ.get("WORLD_SIZE", 1)) > 1
 
 
 def _is_joined() -> bool:

@@ -75,8 +75,12 @@ def _convert_source(source: Source, out: Path, options: ConvertOptions) -> Recei
         name = "image_uncalibrated"
         notes.append(f"{image.suv_problem or 'The dose is relative, not in Gy.'} It is written as {name}.nii.gz.")
     folder = _folder(out, source.patient.id, source.modality, source.key)
-    rois = [roi for found in source.structure_sets for roi in read_structure_set(found.path).rois]
+    sets = [read_structure_set(found.path) for found in source.structure_sets]
+    rois = [roi for one in sets for roi in one.rois]
     if source.series:
+        notes += [
+            f"Check each contour of {one.label!r}{doubt}." for one in sets if (doubt := one.doubt_on(source.series))
+        ]
         notes += [
             f"Left out: {roi.name} (another frame of reference)."
             for roi in rois

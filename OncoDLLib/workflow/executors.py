@@ -28,7 +28,7 @@ class PatientTask:
 
     def new_folder(self) -> Path:
         """Each try writes into its own."""
-        return self.staging / uuid.uuid4().hex
+        return self.staging / uuid.uuid4().hex[:8]
 
 
 Finished = tuple[PatientTask, Path, Outcome]

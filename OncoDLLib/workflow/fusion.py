@@ -77,10 +77,12 @@ def known_alignment(overlay: Source, image: Source) -> Alignment | None:
     moving, fixed = overlay.series, image.series
     if not (moving and fixed and moving.frame_uid):
         return None
-    if moving.frame_uid == fixed.frame_uid:
-        return SHARED_FRAME
     linking = [found for found in (*image.registrations, *overlay.registrations) if found.links(moving, fixed)]
-    if not linking:
+    usable = [found for found in linking if not found.divided & {moving.frame_uid, fixed.frame_uid}]
+    if moving.frame_uid == fixed.frame_uid:
+        disputed = Alignment(IDENTITY, f"{SHARED_FRAME.origin}, within which a REG object moves a series", False)
+        return SHARED_FRAME if usable == linking else disputed
+    if not (linking := usable):
         return None
     chosen = min(linking, key=lambda found: found.label == UNREVIEWED_LABEL)
     rigid = chosen.between(moving, fixed)

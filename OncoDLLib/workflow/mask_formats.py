@@ -93,6 +93,7 @@ def encode_dicom_seg(series: Series, structures: Sequence[Structure], label: str
                 device_serial_number="0",
                 content_label=label.upper(),
                 series_description=label,
+                specific_character_set="ISO_IR 192",
             )
         except (AttributeError, ValueError) as error:
             raise OncoDLError(f"These images cannot carry a DICOM SEG: {error}") from error

@@ -19,7 +19,7 @@ from OncoDLLib.core.rigid import IDENTITY
 from OncoDLLib.core.structure import Structure
 from OncoDLLib.dicom.archives import archive_of
 from OncoDLLib.dicom.rtstruct.contour_encoding import can_be_written_unchanged
-from OncoDLLib.dicom.rtstruct.reader import Roi, StructureSet
+from OncoDLLib.dicom.rtstruct.reader import ON_ANOTHER_SERIES, Roi, StructureSet
 from OncoDLLib.dicom.rtstruct.writer import free_name
 from OncoDLLib.dicom.scan import scan_files
 from OncoDLLib.workflow.case import Case, case_path
@@ -99,7 +99,12 @@ class Review:
         records = self.records
         warned = {flag: None for record in records.values() if record.model for flag in record.model.flags}
         conflicts = filter(None, (conflict(records, self.masks, name) for name in self.names_kept))
-        return [*conflicts, *(fault.text for fault in self.faults), *warned]
+        elsewhere = {
+            f"Imported from {one.spec.origin}.": None
+            for one in records.values()
+            if ON_ANOTHER_SERIES in one.spec.origin
+        }
+        return [*conflicts, *(fault.text for fault in self.faults), *warned, *elsewhere]
 
     @property
     def faults(self) -> list[Fault]:
@@ -296,7 +301,8 @@ class Review:
             raise OncoDLError("A structure set belongs to a DICOM series, and this image is not one.")
         structure_set.refuse_unless_drawn_on(drawn_on)
         rigid = fusion.approved_rigid() if fusion else IDENTITY
-        origin = f"the structure set {structure_set.label!r}{f' on {fusion}' if fusion else ''}"
+        origin = f"the structure set {structure_set.label!r}{structure_set.doubt_on(drawn_on)}"
+        origin += f" on {fusion}" * bool(fusion)
         records, masks, names = self.records, dict(self.masks), []
         for roi in rois:
             if len(roi.polygons):

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
+from pydicom.dataelem import RawDataElement
 from pydicom.dataset import FileDataset
+from pydicom.uid import DeflatedExplicitVRLittleEndian
 
 from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.progress import Progress, no_progress
@@ -19,6 +21,7 @@ from OncoDLLib.workflow.settings import Settings
 from OncoDLLib.workflow.synthetic import refuse_unless_allowed
 
 STALE_SUFFIX = ".stale"
+_UNDEFINED_LENGTH = 0xFFFFFFFF
 # A receiver needs what an object refers to before the object itself. Images come first of all.
 _ORDER = {"REG": 1, "RTSTRUCT": 2, "SEG": 2, "RTPLAN": 3, "RTDOSE": 4}
 
@@ -35,7 +38,7 @@ def send_files(
 ) -> Receipt:
     """Everything is checked before anything is sent. Files that are not DICOM, and stale results, are passed over."""
     destination = settings.destination(to)
-    paths = [path for path in paths if path.suffix != STALE_SUFFIX]
+    paths = [path for path in paths if path.suffix not in (STALE_SUFFIX, ".part")]
     contents = scan_files(paths)
     for path in contents.passed_over.get(DAMAGED, []):
         raise OncoDLError(f"{path} is {DAMAGED}, so nothing was sent.")
@@ -44,6 +47,8 @@ def send_files(
     headers = [header for header in map(read_header, paths) if header and code(header, "Modality")]
     if not headers:
         raise OncoDLError("There is no DICOM file to send.")
+    for header in filter(_is_cut_short, headers):
+        raise OncoDLError(f"{header.filename!s} is cut short, so nothing was sent.")
     for header in [] if unreviewed else filter(_is_unreviewed, headers):
         raise OncoDLError(
             f"Nobody has reviewed {Path(str(header.filename)).name}, so nothing was sent. "
@@ -56,6 +61,15 @@ def send_files(
     return Receipt(
         patients, [], {}, [f"{destination} confirmed {kinds} at {datetime.now():%Y-%m-%d %H:%M:%S}.", *warnings]
     )
+
+
+def _is_cut_short(header: FileDataset) -> bool:
+    """It would be sent as a well-formed file with too few pixels."""
+    pixels = header.get_item("PixelData", keep_deferred=True)
+    if not isinstance(pixels, RawDataElement) or pixels.length == _UNDEFINED_LENGTH:
+        return False
+    is_deflated = code(header.file_meta, "TransferSyntaxUID") == DeflatedExplicitVRLittleEndian
+    return not is_deflated and pixels.value_tell + pixels.length > Path(str(header.filename)).stat().st_size
 
 
 def _is_unreviewed(header: FileDataset) -> bool:

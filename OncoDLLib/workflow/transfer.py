@@ -30,13 +30,16 @@ def transfer_structures(
                 "Run oncodl register, look at its picture, then add --registration FILE."
             )
         rigid, origin = alignment.rigid, f" on {drawn_on.summary}, aligned by {alignment}"
-    structures, notes = [], []
+    doubt, structures = structure_set.doubt_on(drawn_on.series), []
+    notes = [f"Check each contour of {path.name}{doubt}."] * bool(doubt)
     for roi in structure_set.rois:
         if (mask := roi.mask(image.volume.grid, rigid)).is_empty:
             notes.append(f"Left out: {roi.name} (no closed contours within the image).")
             continue
         if mask.touches_the_edge:
             notes.append(f"{roi.name} reaches the edge of the image, and may be cut off.")
-        description = f"Imported from the structure set {structure_set.label!r}{origin}. {roi.description}".strip()
+        description = (
+            f"Imported from the structure set {structure_set.label!r}{doubt}{origin}. {roi.description}".strip()
+        )
         structures.append(Structure(roi.name, mask, roi.colour, roi.roi_type or "ORGAN", description=description))
     return structures, notes

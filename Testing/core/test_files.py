@@ -39,16 +39,22 @@ def _nifti(shape=(4, 4, 4)):
 
 def test_nifti_with_unknown_or_disputed_sides_is_refused(tmp_path):
     image = _nifti()
-    image.set_qform(np.diag([-1, 1, 1, 1]), 1)
     image.set_sform(np.eye(4), 1)
-    nibabel.save(image, tmp_path / "disputed.nii")
-    with pytest.raises(OncoDLError, match="disagree on left and right"):
-        read_image_file(tmp_path / "disputed.nii")
+    for qform in (np.diag([-1, 1, 1, 1]), np.diag([-1, -1, 1, 1])):
+        image.set_qform(qform, 1)
+        nibabel.save(image, tmp_path / "disputed.nii")
+        with pytest.raises(OncoDLError, match="disagree on left and right"):
+            read_image_file(tmp_path / "disputed.nii")
     nibabel.save(nibabel.Nifti1Image(np.zeros((4, 4, 4), np.uint8), None), tmp_path / "unknown.nii")
     (tmp_path / "unknown.nrrd").write_bytes(
         b"NRRD0004\ntype: uchar\ndimension: 3\nsizes: 2 2 2\nencoding: raw\n\n12345678"
     )
-    for name in ("unknown.nii", "unknown.nrrd"):
+    space = b"space: scanner-xyz\nspace directions: (1,0,0) (0,1,0) (0,0,1)\nencoding"
+    (tmp_path / "scanner.nrrd").write_bytes((tmp_path / "unknown.nrrd").read_bytes().replace(b"encoding", space))
+    (tmp_path / "unknown.mha").write_bytes(
+        b"ObjectType = Image\nNDims = 3\nDimSize = 2 2 2\nElementType = MET_UCHAR\nElementDataFile = LOCAL\n12345678"
+    )
+    for name in ("unknown.nii", "unknown.nrrd", "scanner.nrrd", "unknown.mha"):
         with pytest.raises(OncoDLError, match="left and right are unknown"):
             read_image_file(tmp_path / name)
 

@@ -100,3 +100,12 @@ def test_convert_asks_for_a_missing_weight(pet, tmp_path):
     assert "70 kg (entered)" in oncodl("convert", pet, "--out", tmp_path / "out", "--suv", "weight_kg=70")
     with pytest.raises(OncoDLError, match="not an SUV value"):
         open_image(pet, suv_values={"mass": "70"})
+
+
+def test_an_injection_in_another_zone_is_converted_and_a_doubtful_one_is_asked_for(pet):
+    day = pydicom.dcmread(next((pet / "PT").iterdir())).SeriesDate
+    change(pet, {"RadiopharmaceuticalStartDateTime": f"{day}080000+0000"}, TimezoneOffsetFromUTC="+0200")
+    assert in_first_roi(open_image(pet)).max() == pytest.approx(4, abs=0.005)
+    for clock, words in (("090000", "both as 00:00 and as 09:00"), ("000000", "exactly midnight")):
+        change(pet, {"RadiopharmaceuticalStartDateTime": f"{day}000000", "RadiopharmaceuticalStartTime": clock})
+        assert words in str(open_image(pet).suv_problem)

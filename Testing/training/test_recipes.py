@@ -50,6 +50,14 @@ def test_a_transfer_recipe_refuses_random_weights_and_another_networks(name, tmp
         NetworkLearner(scaled_down(name), run_in(tmp_path), others)
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_the_autoencoder_runs_in_mixed_precision():
+    from OncoDLLib.models.networks.autoencoder import Reconstruction
+
+    with torch.autocast("cpu", torch.bfloat16):
+        assert Reconstruction(recipe := scaled_down("hpv-mae"), 1)(torch.rand(2, 1, *recipe.field)).isfinite()
+
+
 def test_keras_kernels_are_turned_to_torchs_order(tmp_path):
     stack, random = build_network(scaled_down("hpv-c3d")).features, np.random.default_rng(0)
     kernels = {"conv1": random.normal(size=(3, 3, 3, 3, 4)), "conv2": random.normal(size=(3, 3, 3, 4, 8))}

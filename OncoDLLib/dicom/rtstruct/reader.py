@@ -20,9 +20,18 @@ from OncoDLLib.core.mask import Mask
 from OncoDLLib.core.polygons import Polygons
 from OncoDLLib.core.rigid import IDENTITY, Rigid
 from OncoDLLib.core.structure import DEFAULT_COLOUR, Colour
-from OncoDLLib.dicom.headers import code, numbers, patient_of, refuse_endless_inflation, tag_of, text
+from OncoDLLib.dicom.headers import (
+    code,
+    numbers,
+    patient_of,
+    referenced_series_uids,
+    refuse_endless_inflation,
+    tag_of,
+    text,
+)
 from OncoDLLib.dicom.series import Series
 
+ON_ANOTHER_SERIES = ", drawn on another series of this frame of reference"
 MAX_FILE_BYTES = 1024**3
 _FARTHEST_MM = 1e6
 _CLOSED_TYPES = ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR")
@@ -104,6 +113,11 @@ class StructureSet:
                 f"The structure set {self.label!r} is in another frame of reference than {series.summary}. "
                 "Open the series that it was drawn on."
             )
+
+    def doubt_on(self, series: Series) -> str:
+        """Words to follow its name, if it names another series. Two breathing phases share a frame of reference."""
+        named = referenced_series_uids(self.dataset)
+        return ON_ANOTHER_SERIES * bool(named and series.uid not in named)
 
     def mask(self, roi: Roi, series: Series) -> Mask:
         self.refuse_unless_drawn_on(series)

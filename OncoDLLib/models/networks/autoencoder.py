@@ -39,10 +39,12 @@ class Reconstruction(nn.Module):
     def __init__(self, recipe: Recipe, channels: int) -> None:
         super().__init__()
         self.body = _autoencoder(recipe, channels, recipe.blocks[1], 0)
+        # In mixed precision, MONAI would put these among its fp32 mask tokens, which torch refuses.
+        self.body.decoder_embed.register_forward_hook(lambda layer, inputs, tokens: tokens.float())
 
     def forward(self, images: Tensor) -> Tensor:
         """The mean squared error in the tokens that were hidden."""
-        with images.device:  # MONAI would draw its mask on the CPU, and wait for each copy
+        with images.device:  # MONAI would draw its mask on the CPU
             found, hidden = self.body(images)
         for axis, size in enumerate(TOKEN, 2):
             images = images.unfold(axis, size, size)

@@ -240,7 +240,7 @@ class NetworkLearner(Learner):
                 report=report,
                 validating=validating,
                 checkpoint=checkpoint,
-                replay=self.recipe.network != "linear",
+                replay=self.recipe.network != "linear" and bool(validation),  # masking tokens cannot be recorded
                 **how,
             )
         except torch.OutOfMemoryError as error:

@@ -9,6 +9,7 @@ from OncoDLLib.core.mask import Mask
 from OncoDLLib.core.volume import Volume
 from OncoDLLib.dicom.headers import code
 from OncoDLLib.dicom.identity import UNREVIEWED_LABEL
+from OncoDLLib.dicom.rtstruct.reader import read_structure_set
 from OncoDLLib.tasks.clinical_values import Form
 from OncoDLLib.tasks.learned.study import ANATOMY, Needs, Study
 from OncoDLLib.workflow.case import read_record
@@ -96,6 +97,10 @@ def _breaths(patient: str, sources: list[Source]) -> Iterator[Subject]:
 def _from_files(source: Source, sources: Sequence[Source], path: Path | None, needs: Needs) -> Study:
     image, masks = source.load(), dict[str, Mask]()
     if path and needs.structures:
+        if source.series and (doubt := read_structure_set(path).doubt_on(source.series)):
+            raise OncoDLError(
+                f"Its contours are{doubt.lstrip(',')}. If they fit, train on what oncodl convert makes of it."
+            )
         contours = ContourSet.of_rtstruct(path, source.series)
         names = matched(contours.shapes, needs.structures)
         masks = {structure: contours.mask(name, image.volume.grid) for structure, name in names.items()}

@@ -1,5 +1,6 @@
 """Preparing a cohort for a learner, once, with every problem told before training starts."""
 
+import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -18,7 +19,7 @@ from OncoDLLib.training.outcomes import outcome_in
 from OncoDLLib.workflow.learning.subjects import Subject
 from OncoDLLib.workflow.roi_names import RoiNames
 
-_MOST_AT_A_TIME = 8
+_MOST_AT_A_TIME, _OPEN_FILES = 8, 10_240
 
 _Read = tuple[object, frozenset[str], bool]
 """What the learner made of it, its images' digests, and whether it is labelled."""
@@ -41,6 +42,7 @@ def prepare(subjects: Sequence[Subject], learner: Learner, setting: object) -> P
         Bundle.open("head").card.checksum,
         repr(RoiNames.of_this_site()),
     )
+    _allow_many_open_files()
     memory = joblib.Memory(data_folder() / "training" / "cache", mmap_mode="r", verbose=0)
     cached = memory.cache(_prepared, ignore=["subject", "learner"])
 
@@ -55,8 +57,9 @@ def prepare(subjects: Sequence[Subject], learner: Learner, setting: object) -> P
         except OncoDLError as error:
             return read(subject, False) if is_labelled and learner.learns_unlabelled else error
 
+    threads = 1 if run.device.name == "mps" else min(joblib.cpu_count(), _MOST_AT_A_TIME)  # MPS is not thread-safe
     prepared, owners = Prepared(), dict[str, str]()
-    with ThreadPoolExecutor(min(joblib.cpu_count(), _MOST_AT_A_TIME)) as pool:
+    with ThreadPoolExecutor(threads) as pool:
         try:
             for done, (subject, found) in enumerate(
                 zip(subjects, pool.map(read, subjects, repeat(True)), strict=True), 1
@@ -78,6 +81,16 @@ def prepare(subjects: Sequence[Subject], learner: Learner, setting: object) -> P
         finally:
             pool.shutdown(cancel_futures=True)
     return prepared
+
+
+def _allow_many_open_files() -> None:
+    """Each prepared array is mapped from its file, and macOS starts at 256."""
+    if sys.platform != "win32":
+        import resource
+
+        allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = _OPEN_FILES if most == resource.RLIM_INFINITY else min(most, _OPEN_FILES)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, wanted), most))
 
 
 def _prepared(shared: object, key: str, is_labelled: bool, subject: Subject, learner: Learner) -> _Read:
