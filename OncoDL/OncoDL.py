@@ -27,7 +27,7 @@ class OncoDL(ScriptedLoadableModule):
         super().__init__(parent)
         parent.title = "OncoDL"
         parent.categories = ["Radiotherapy"]
-        parent.dependencies = ["Segmentations", "SegmentEditor"]
+        parent.dependencies = ["Markups", "Segmentations", "SegmentEditor"]
         parent.contributors = ["The OncoDL contributors"]
         parent.icon = qt.QIcon(str(RESOURCES / "Icons" / "OncoDL.png"))
         parent.helpText = (
@@ -51,6 +51,7 @@ class OncoDLWidget(ScriptedLoadableModuleWidget):
         if dependencies.ensure(dependencies.FOR_PANELS):
             self._add_panels()
             self.enter()
+            dependencies.offer_restart()
 
     def enter(self) -> None:
         if self.host:

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import slicer
 import slicer.packaging
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 FOR_PANELS = [
     "filelock>=3.15",
@@ -45,8 +47,18 @@ def ensure(requirements: list[str]) -> bool:
     return are_installed(requirements)
 
 
+def offer_restart() -> None:
+    """pydicom looks for its decoders once, and Slicer has imported it before GDCM is installed."""
+    from pydicom.pixels import get_decoder
+    from pydicom.uid import JPEGLosslessSV1
+
+    question = "OncoDL can read lossless JPEG DICOM only after Slicer restarts. Restart now?"
+    if not get_decoder(JPEGLosslessSV1).is_available and slicer.util.confirmYesNoDisplay(question, "OncoDL"):
+        slicer.util.restart()
+
+
 def _pins(requirements: list[str]) -> list[str]:
     """Every installed package at its present version, but for the ones that the user is asked about."""
-    asked_for = {requirement.partition(">")[0] for requirement in requirements}
-    names = {package.name for package in importlib.metadata.distributions() if package.name}
-    return [f"{name}=={importlib.metadata.version(name)}" for name in sorted(names) if name.lower() not in asked_for]
+    asked_for = {canonicalize_name(Requirement(one).name) for one in requirements if not are_installed([one])}
+    names = {canonicalize_name(package.name) for package in importlib.metadata.distributions() if package.name}
+    return [f"{name}=={importlib.metadata.version(name)}" for name in sorted(names - asked_for)]
