@@ -51,7 +51,7 @@ class EmbeddedEditor:
         self._is_ours = False
 
     def use_tool(self, name: str) -> None:
-        if self.widget.isVisible():
+        if not self.widget.isHidden():  # not isVisible: an effect stays active while another page is shown
             self.widget.setActiveEffect(self.widget.effectByName(EFFECTS[name]) if name in EFFECTS else None)
 
     def exit(self) -> None:

@@ -57,9 +57,18 @@ class SlicerHost:
         self._recorded: tuple[object, object] = (None, None)
         self.workspace.listeners.append(self._record_work)
         self._view_observers: list[tuple[Any, int]] = []
-        self._scene_observers = [
-            self.scene.AddObserver(self.scene.StartCloseEvent, self._on_scene_closing),
-            self.scene.AddObserver(self.scene.EndImportEvent, self._on_scene_loaded),
+        # A right click or Slicer's toolbar can end clicking too. The panels follow once that event is over.
+        self._mode_timer = qt.QTimer(self.panel.widget)
+        self._mode_timer.setSingleShot(True)
+        self._mode_timer.timeout.connect(self.workspace.notify)
+        interaction = self.scene.GetNodeByID("vtkMRMLInteractionNodeSingleton")
+        self._observers = [
+            (subject, subject.AddObserver(event, method))
+            for subject, event, method in (
+                (self.scene, self.scene.StartCloseEvent, self._on_scene_closing),
+                (self.scene, self.scene.EndImportEvent, self._on_scene_loaded),
+                (interaction, interaction.InteractionModeChangedEvent, self._on_mouse_mode_changed),
+            )
         ]
         self._check_views()
         self._on_scene_loaded()
@@ -75,12 +84,15 @@ class SlicerHost:
 
     def exit(self) -> None:
         self.editor.exit()
+        self.workspace.lesioning.stop()  # else a click in another module would contour a lesion
+        self.workspace.ruler.close()
         self.keys.set_enabled(False)
         self.toolbar.hide()
 
     def cleanup(self) -> None:
-        for observer in self._scene_observers:
-            self.scene.RemoveObserver(observer)
+        for subject, observer in self._observers:
+            subject.RemoveObserver(observer)
+        self._mode_timer.stop()
         self.workspace.shut_down()
         self.exit()
         self.toolbar.deleteLater()
@@ -96,6 +108,8 @@ class SlicerHost:
 
     def use_tool(self, name: str) -> None:
         self._hides_contours = name == "Hide" and not self._hides_contours
+        if name == "Navigate" and self.workspace.ruler.is_measuring:
+            self.workspace.ruler.close()
         self.editor.use_tool(name)
         self._check_views()
 
@@ -148,6 +162,9 @@ class SlicerHost:
         widgets.show_lines(self.other_image, [_OTHER_IMAGE] * is_other_image)
         if shown:
             shown.set_contours_visible(not (is_other_image or self._hides_contours))
+
+    def _on_mouse_mode_changed(self, *_: object) -> None:
+        self._mode_timer.start(0)
 
     def _on_scene_closing(self, *_: object) -> None:
         self.workspace.close()

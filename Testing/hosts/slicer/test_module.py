@@ -7,13 +7,17 @@ import types
 
 import numpy as np
 import pytest
+from pydicom.uid import PositronEmissionTomographyImageStorage
 
 from OncoDLLib.contours.margins import expand
 from OncoDLLib.core.mask import Mask
+from OncoDLLib.core.volume import Volume
 from OncoDLLib.dicom.rtstruct.reader import read_structure_set
+from OncoDLLib.dicom.series_writer import write_simulated_series
 from Testing.support.data import ROOT, dicom_case, independent_faults, require
-from Testing.support.display import click, settle
-from Testing.support.geometry import ball
+from Testing.support.display import click, reveal, settle
+from Testing.support.files import rewrite
+from Testing.support.geometry import PATIENT, axial_grid, ball
 
 LEFT, RIGHT = "Hippocampus_L", "Hippocampus_R"
 
@@ -182,6 +186,31 @@ def test_packages_are_installed_only_on_request_and_replace_nothing(application,
     assert packaging.missing == {"torch"} and workspace.job is None
 
 
+def test_only_what_is_missing_may_change(application):
+    from OncoDLLib.hosts.slicer.dependencies import ensure
+
+    application.packaging.missing = {"SimpleITK"}
+    assert ensure(["numpy>=2,<99", "SimpleITK>=2"])
+    pinned = {pin.partition("==")[0].lower() for pin in application.packaging.constraints}
+    assert "numpy" in pinned and "simpleitk" not in pinned
+
+
+def test_a_restart_is_offered_while_pydicom_has_not_found_gdcm(application, monkeypatch):
+    import slicer
+
+    from OncoDLLib.hosts.slicer.dependencies import offer_restart
+
+    restarts = []
+    monkeypatch.setattr(slicer.util, "restart", lambda: restarts.append(True), raising=False)
+    offer_restart()
+    assert not restarts
+    application.packaging.missing = {"python-gdcm"}
+    application.open_module()
+    monkeypatch.setattr("pydicom.pixels.get_decoder", lambda _: types.SimpleNamespace(is_available=False))
+    click(application.widget.install_button)
+    assert restarts
+
+
 def test_a_failed_download_is_reported_and_can_be_tried_again(application, monkeypatch):
     import slicer
 
@@ -224,3 +253,45 @@ def test_the_ruler_measures_between_two_placed_points(host):
         line.AddControlPoint(point)
     settle(host.workspace)
     assert lengths_mm == [50] and not host.workspace.ruler.is_measuring
+
+
+def test_escape_ends_painting_and_measuring_on_any_page(host):
+    host.use_tool("Paint")
+    assert host.editor.widget.effect == "Paint"
+    reveal(host.panel.predict.widget)
+    host.use_tool("Navigate")
+    assert host.editor.widget.effect is None
+    host.workspace.ruler.measure(print)
+    host.use_tool("Navigate")
+    settle(host.workspace)
+    assert not host.workspace.ruler.is_measuring and "each end" not in host.panel.status.next_step.text()
+
+
+def test_a_click_on_the_tumour_page_reaches_a_prediction(application, tmp_path):
+    host, hot = application.open_module(), ball(axial_grid(), (10, -12, 2), 6)
+    workspace, tumour, form = host.workspace, host.panel.tumour, host.panel.predict.forms["head and neck"]
+    for path in write_simulated_series(
+        Volume(1 + 9 * hot.full().astype(np.int16), hot.grid, "CT"), tmp_path / "PT", PATIENT
+    ):
+        rewrite(
+            path, without=["RescaleType"], Modality="PT", SOPClassUID=PositronEmissionTomographyImageStorage,
+            Units="GML", CorrectedImage=["ATTN", "DECY"],
+        )  # fmt: skip
+    workspace.open_path(tmp_path / "PT")
+    settle(workspace)
+    reveal(tumour.method).setCurrentText("40 % of SUVmax")
+    click(tumour.mode_buttons["new"])
+    selection = host.scene.GetNodeByID("vtkMRMLSelectionNodeSingleton")
+    host.scene.GetNodeByID(selection.GetActivePlaceNodeID()).AddControlPoint((-10, 12, 2))  # RAS
+    settle(workspace)
+    lesion = workspace.review.masks["Lesion_1"]
+    assert lesion.centroid_mm == pytest.approx((10, -12, 2), abs=1) and workspace.lesioning.mode == "add"
+    host.exit()
+    assert workspace.lesioning.mode is None
+    host.enter()
+
+    click(tumour.mark_buttons["GTVp"])
+    for name, text in {"site": "Tonsil", "t": "T2", "n": "N1", "tnm_edition": "TNM 8"}.items():
+        reveal(form.fields[name]).setCurrentText(text)
+    assert float(form.fields["gtvp_ml"].text()) == pytest.approx(lesion.volume_ml, abs=0.01)
+    assert "Probability of HPV" in form.results[0].headline.text() and form.results[0].headline.isVisible()
