@@ -25,9 +25,7 @@ class FormPanel:
         for index, name in enumerate(form.shown):
             field, enter, is_choice = form.form.fields[name], partial(self._enter, name), form.is_choice(name)
             self.fields[name] = widget = (
-                widgets.choice(self.widget, partial(self._on_choice, name))
-                if is_choice
-                else widgets.field(self.widget, "", enter)
+                widgets.choice(self.widget, enter) if is_choice else widgets.field(self.widget, "", enter)
             )
             if is_choice:
                 widget.setMinimumContentsLength(3)
@@ -75,9 +73,6 @@ class FormPanel:
         widgets.show_lines(self.notes, answers.notes if answers else [])
         for index, view in enumerate(self.results):
             view.show(answers.results[index] if answers and index < len(answers.results) else None)
-
-    def _on_choice(self, name: str, *_: object) -> None:
-        self._enter(name)
 
     def _enter(self, name: str) -> None:
         text = self.fields[name].property("currentText" if self._form.is_choice(name) else "text")

@@ -25,7 +25,7 @@ class Job:
     ) -> None:
         self.fraction, self.step, self.can_cancel, self.is_cancelled = 0.0, step, can_cancel, False
         self.outcome: Future[Any] = Future()
-        self._on_tick = on_tick
+        self._on_tick, self._is_ticking = on_tick, True
         self._timer = qt.QTimer()
         self._timer.timeout.connect(self._tick)
         self._timer.start(_TICK_MS)
@@ -34,7 +34,10 @@ class Job:
     def abandon(self) -> None:
         """No more ticks. Work that cannot be cancelled, such as an export, is waited for."""
         self.is_cancelled = True
-        self._timer.stop()
+        if self._is_ticking:
+            self._is_ticking = False
+            self._timer.stop()
+            self._timer.deleteLater()  # in PythonQt its connection would keep this job, and its result, for good
         if not self.can_cancel:
             wait([self.outcome])
 

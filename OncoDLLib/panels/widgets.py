@@ -43,17 +43,26 @@ def show_lines(widget: Any, lines: Iterable[str]) -> None:
     widget.setVisible(bool(text))
 
 
+def _connect(signal: Any, act: Callable[[], None]) -> None:
+    """PythonQt drops a signal's surplus arguments for a function, but not for a partial."""
+
+    def slot() -> None:
+        act()
+
+    signal.connect(slot)
+
+
 def button(parent: Any, text: str, icon_name: str, on_click: Callable[[], None]) -> Any:
     widget = qt.QPushButton(text, parent)
     if icon_name:
         widget.setIcon(icon(icon_name))
-    widget.clicked.connect(on_click)
+    _connect(widget.clicked, on_click)
     return widget
 
 
 def switch(parent: Any, text: str, on_click: Callable[[], None]) -> Any:
     widget = qt.QCheckBox(text, parent)
-    widget.clicked.connect(on_click)
+    _connect(widget.clicked, on_click)
     return widget
 
 
@@ -84,7 +93,7 @@ def number(parent: Any, value: float, low: float, high: float, unit: str) -> Any
 def slider(parent: Any, low: int, high: int, on_change: Callable[[], None]) -> Any:
     widget = qt.QSlider(qt.Qt.Orientation.Horizontal, parent)
     widget.setRange(low, high)
-    widget.valueChanged.connect(on_change)
+    _connect(widget.valueChanged, on_change)
     return widget
 
 
@@ -125,7 +134,7 @@ def choice(parent: Any, on_change: Callable[[], None] | None = None) -> Any:
     widget.setMinimumContentsLength(10)
     if on_change:
         # Not currentIndexChanged: Qt 5 overloads it, and PythonQt then needs a signature.
-        widget.currentTextChanged.connect(on_change)
+        _connect(widget.currentTextChanged, on_change)
     return widget
 
 

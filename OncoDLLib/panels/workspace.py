@@ -36,8 +36,9 @@ from OncoDLLib.workflow.export import Receipt
 from OncoDLLib.workflow.images import Image, Source, find_sources, obvious_source, pick_source
 from OncoDLLib.workflow.lesions import take_proposal
 from OncoDLLib.workflow.planning import propose
-from OncoDLLib.workflow.protocol import Proposal
+from OncoDLLib.workflow.protocol import Proposal, Protocol
 from OncoDLLib.workflow.review import Review
+from OncoDLLib.workflow.settings import site_bundle
 from OncoDLLib.workflow.worker import Worker
 
 _REVIEW_FIELD_MM = 150
@@ -158,7 +159,7 @@ class Workspace:
             question = "Contouring again replaces the structures that you have edited or decided on. Go on?"
             if self.review.work_replaced_by(protocol) and not self.host.confirm(question):
                 return
-            if self.host.prepare_models(model.card.packages if model else ()):
+            if self.host.prepare_models(site_bundle(Protocol.named(protocol).model, model).card.packages):
                 image, fusion = self.review.image, self.fusing.for_contouring(protocol)
                 self.start(
                     "Starting the model",
