@@ -184,7 +184,7 @@ def report(
         scan = pets[0].load(opened.suv_values(pets[0])) if len(pets) == 1 else None
         pet = scan.volume if scan and scan.suv else None
         lung_checks = []
-        if lung_function.kept_result(opened):
+        if lung_function.kept_result(opened) and lung_function.has_lungs(opened):
             function, _ = lung_function.kept_function(opened)
             lung_checks = [lung_function.dose_check(function, image, planned)] if planned else []
             for spect in (one for one in sources if one.modality == "NM"):
@@ -208,6 +208,7 @@ def _act(review: Review, action: str, name: str, *rest: str) -> None:
     from OncoDLLib.workflow.mask_folder import read_mask_file
     from OncoDLLib.workflow.outcomes.forms import FORMS, forms_begun
     from OncoDLLib.workflow.sign_off import sign
+    from OncoDLLib.workflow.transfer import take_in
 
     match action:
         case "accept" if name.lower() == "all":
@@ -216,7 +217,7 @@ def _act(review: Review, action: str, name: str, *rest: str) -> None:
         case "accept" | "reject" | "rename" | "delete":
             getattr(review, action)(name, *rest)
         case "import":
-            review.take_in(structure_set := read_structure_set(Path(name)), structure_set.rois)
+            take_in(review, structure_set := read_structure_set(Path(name)), structure_set.rois)
         case "new":
             review.add(name)
         case "load":

@@ -36,6 +36,7 @@ _WARNINGS = {
     0xB007: "it doubts the object's class",
 }
 _CONNECT_TIMEOUT_S, _ANSWER_TIMEOUT_S = 10, 60
+_UNFINISHED = ".unfinished.part"  # on disk, so that a listener that was killed does not take half a series for whole
 
 logging.getLogger("pynetdicom").propagate = False  # its messages quote UIDs, and Slicer keeps every log
 
@@ -136,7 +137,7 @@ class Receiver:
         self._inbox = inbox.resolve()
         self._lock = threading.Lock()
         self._arriving: dict[Association, set[Path]] = {}
-        self._interrupted: set[Path] = set()
+        self._interrupted = {mark.parent for mark in self._inbox.glob(f"*/{_UNFINISHED}")}
         self._entity = entity = AE(our_ae_title)
         entity.require_called_aet = True
         entity.require_calling_aet = [] if settings.accept_any_ae_title else list(settings.allowed_ae_titles)
@@ -173,6 +174,8 @@ class Receiver:
         digest = hashlib.sha256(event.encoded_dataset(include_meta=False)).hexdigest()[:12]
         path = folder / f"{safe_name(code(event.dataset, 'SOPInstanceUID'))}_{digest}.dcm"
         try:
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / _UNFINISHED).touch()
             if not path.exists():
                 write_new_files({path: contents})
         except (OSError, OncoDLError):
@@ -185,6 +188,9 @@ class Receiver:
     def _end(self, event: evt.Event) -> None:
         with self._lock:
             folders = self._arriving.pop(event.assoc, set())
-            self._interrupted = (
-                self._interrupted - folders if event.event == evt.EVT_RELEASED else self._interrupted | folders
-            )
+            if event.event != evt.EVT_RELEASED:
+                self._interrupted |= folders
+                return
+            self._interrupted -= folders
+            for folder in folders.difference(*self._arriving.values()):
+                (folder / _UNFINISHED).unlink(missing_ok=True)

@@ -106,7 +106,16 @@ class Series:
         refuse_if_too_wide(grid)
         return grid
 
+    def refuse_if_replaced(self) -> None:
+        """Another patient's disc has the same file names, and its pixels at the same offsets."""
+        for path, header in {one.path: one.header for one in self.slices}.items():
+            if not path.exists() or path.stat().st_mtime != header.timestamp:
+                raise OncoDLError(
+                    f"The files of {self.summary} in {path.parent} are no longer the same. Open them again."
+                )
+
     def load(self) -> Volume:
+        self.refuse_if_replaced()
         grid, first = self.grid, read_pixels(self.slices[0])
         voxels = np.empty(grid.shape, first.dtype)
         for k, one in enumerate(self.slices):

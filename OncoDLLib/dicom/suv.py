@@ -211,7 +211,7 @@ def _number(written: str) -> float:
 
 
 def _moment(written: str, zone: str = "") -> datetime | None:
-    """A DICOM date and time, to the minute at least. It comes in the scan's zone, such as +0200, like its other times."""
+    """A DICOM date and time, to the minute at least, in the scan's zone (such as +0200), like its other times."""
     try:
         parsed = DT(written.replace(":", "")) if len(written) >= 12 else None
         if parsed and parsed.tzinfo and zone:

@@ -27,14 +27,15 @@ class Exporting:
             self._start("Exporting", lambda _: review.export(folder, _for_this_site(options)))
 
     def send(self, destination: str, options: ExportOptions, *, with_images: bool) -> None:
-        if review := self._workspace.review:
-            images = list(review.image.source.paths) * with_images
-            self._start(
-                "Sending",
-                lambda progress: self._sent(
-                    review.export(_outbox(), _for_this_site(options)), images, destination, progress
-                ),
-            )
+        def work(progress: Progress) -> Receipt:
+            review = self._workspace.review
+            assert review
+            if series := review.image.source.series if with_images else None:
+                series.refuse_if_replaced()
+            receipt = review.export(_outbox(), _for_this_site(options))
+            return self._sent(receipt, series.paths if series else [], destination, progress)
+
+        self._start("Sending", work)
 
     def export_registration(self, folder: Path | None, destination: str | None) -> None:
         review, fusion = self._workspace.review, self._workspace.fusing.fusion

@@ -39,9 +39,7 @@ class Perfusing:
             return {}
         theirs = [one for one in self._workspace.sources if one.patient.id == own.patient.id]
         scans = {
-            f"4DCT of {len(one.phases)} phases, from {one.phases[0].summary}": [
-                ct for ct in theirs if ct.series in one.phases
-            ]
+            f"4DCT of {len(one.phases)} phases, from {one.phases[0].summary}": lung_function.phases_of(one, theirs)
             for one in theirs
             if one.phases
         }

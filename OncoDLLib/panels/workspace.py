@@ -39,6 +39,7 @@ from OncoDLLib.workflow.planning import propose
 from OncoDLLib.workflow.protocol import Proposal, Protocol
 from OncoDLLib.workflow.review import Review
 from OncoDLLib.workflow.settings import site_bundle
+from OncoDLLib.workflow.transfer import take_in
 from OncoDLLib.workflow.worker import Worker
 
 _REVIEW_FIELD_MM = 150
@@ -141,8 +142,8 @@ class Workspace:
 
         def work(_: Progress) -> list[str]:
             structure_set = read_structure_set(found.path)
-            return review.take_in(
-                structure_set, structure_set.rois if index is None else [structure_set.rois[index]], fusion
+            return take_in(
+                review, structure_set, structure_set.rois if index is None else [structure_set.rois[index]], fusion
             )
 
         self.start("Reading the structures", work, lambda names: self.show_structures(names[0]), can_cancel=False)

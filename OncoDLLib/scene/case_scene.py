@@ -26,6 +26,7 @@ from OncoDLLib.scene.surfaces import Surfaces, solid_of
 from OncoDLLib.workflow.case_format import StructureRecord
 from OncoDLLib.workflow.images import Image
 from OncoDLLib.workflow.review import Review
+from OncoDLLib.workflow.snapshot import Snapshot
 
 IMAGE_ATTRIBUTE = "OncoDL.Image"  # on each of our nodes: the fingerprint of its image
 _MOST_ML_IN_3D = 500
@@ -59,7 +60,7 @@ class CaseScene:
         self._agreed: dict[str, tuple[Mask, int]] = {}
         self._is_writing = False
         for snapshot in saved_work_in(scene):
-            review.restore(snapshot)
+            snapshot.restore(review)
         self._remove_nodes()  # those that a saved scene brought along
 
         source = review.image.source
@@ -150,7 +151,7 @@ class CaseScene:
 
     def record_work(self) -> None:
         """Put the review's state where a saved scene will carry it. MRML gives no notice before it saves."""
-        self.drawn_node.SetAttribute(WORK_ATTRIBUTE, self._review.snapshot().to_text())
+        self.drawn_node.SetAttribute(WORK_ATTRIBUTE, Snapshot.of(self._review).to_text())
 
     def _refresh_segment(self, record: StructureRecord, *, is_selected: bool) -> None:
         name, node, recipe = record.name, self._node_for(record), record.spec.recipe

@@ -50,11 +50,15 @@ def phases_in(sources: Sequence[Source]) -> list[Source]:
         [one for one in sources if one.modality == "CT" and not one.phases],
     )
     if len(scans) == 1:
-        return [one for one in cts if one.series in scans[0].phases]
+        return phases_of(scans[0], sources)
     if len(cts) != 2:
         found = f"{len(scans)} 4DCT scans" if scans else f"{len(cts)} CT series, and no 4DCT"
         raise OncoDLError(f"Perfusion needs one 4DCT, or an inhale and an exhale CT. There are {found}.")
     return cts
+
+
+def phases_of(scan: Source, sources: Sequence[Source]) -> list[Source]:
+    return [one for one in sources if one.series in scan.phases]
 
 
 def exhale_and_inhale(phases: Sequence[Source], progress: Progress = no_progress) -> tuple[Image, Image]:
@@ -170,6 +174,10 @@ def map_png(function: LungFunction, image: Image) -> bytes:
     return side_by_side_png(image.volume, maps, function.left | function.right)
 
 
+def has_lungs(review: Review) -> bool:
+    return all(name in review.names_kept and not review.masks[name].is_empty for name in SIDES)
+
+
 def _require_lungs(review: Review) -> None:
-    if not all(name in review.names_kept and not review.masks[name].is_empty for name in SIDES):
+    if not has_lungs(review):
         raise OncoDLError("Lung function needs both Lung_L and Lung_R. Contour the lungs first.")

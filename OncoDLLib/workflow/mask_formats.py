@@ -4,6 +4,7 @@ import io
 import tempfile
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -43,8 +44,11 @@ def encode_seg_nrrd(structures: Sequence[Structure]) -> bytes:
         for field, value in fields.items():
             image.SetMetaData(f"Segment{layer}_{field}", value)
     with tempfile.TemporaryDirectory() as folder:  # ITK writes only to files; masks name no patient
-        sitk.WriteImage(image, str(path := Path(folder, "masks.nrrd")), useCompression=True)
-        return path.read_bytes()
+        with suppress(RuntimeError):  # on a full disk, it may as well write half the file and say nothing
+            sitk.WriteImage(image, str(path := Path(folder, "masks.nrrd")), useCompression=True)
+            if sitk.Hash(sitk.ReadImage(str(path))) == sitk.Hash(image):
+                return path.read_bytes()
+    raise OncoDLError(f"The segmentation could not be written in {tempfile.gettempdir()}. Is that disk full?")
 
 
 def encode_dicom_seg(series: Series, structures: Sequence[Structure], label: str) -> bytes:
@@ -54,6 +58,7 @@ def encode_dicom_seg(series: Series, structures: Sequence[Structure], label: str
 
     if series.slices[0].frame is not None:
         raise OncoDLError("DICOM SEG is written only on single-frame series. Export an RTSTRUCT instead.")
+    series.refuse_if_replaced()
     box = enclosing_box(*(structure.mask for structure in structures))
     whole_slices = box_at((box[0].start, 0, 0), (box[0].stop - box[0].start, *series.grid.shape[1:]))
     masks: list[Mask] = [structure.mask for structure in structures]

@@ -15,18 +15,15 @@ from OncoDLLib.contours.lint import Fault, lint
 from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.mask import Mask
 from OncoDLLib.core.polygons import Polygons
-from OncoDLLib.core.rigid import IDENTITY
 from OncoDLLib.core.structure import Structure
 from OncoDLLib.dicom.archives import archive_of
 from OncoDLLib.dicom.rtstruct.contour_encoding import can_be_written_unchanged
-from OncoDLLib.dicom.rtstruct.reader import ON_ANOTHER_SERIES, Roi, StructureSet
-from OncoDLLib.dicom.rtstruct.writer import free_name
+from OncoDLLib.dicom.rtstruct.reader import ON_ANOTHER_SERIES
 from OncoDLLib.dicom.scan import scan_files
 from OncoDLLib.workflow.case import Case, case_path
 from OncoDLLib.workflow.case_format import (
     GRADES,
     CaseRecord,
-    ImportedRoi,
     Listing,
     SignOff,
     State,
@@ -34,10 +31,8 @@ from OncoDLLib.workflow.case_format import (
     StructureRecord,
 )
 from OncoDLLib.workflow.export import ExportOptions, Receipt, export_structures
-from OncoDLLib.workflow.fusion import Fusion
 from OncoDLLib.workflow.images import Image, Source
 from OncoDLLib.workflow.protocol import Proposal, Protocol, StructureSpec
-from OncoDLLib.workflow.snapshot import Snapshot
 from OncoDLLib.workflow.states import Records, conflict, reopen, set_state, why_not_acceptable, with_dependants
 from OncoDLLib.workflow.synthetic import refuse_unlabelled
 
@@ -163,7 +158,7 @@ class Review:
         )
         other = case.listing if case.listing and case.listing.source_key != own.key else None
         is_taken = other and any(record.image == other.image for record in case.structures)
-        self._save("open", self.records, self.masks, relist=not is_taken)
+        self.save("open", self.records, self.masks, relist=not is_taken)
 
     def unlist(self) -> None:
         self._listing = None
@@ -189,12 +184,12 @@ class Review:
                 records[spec.name] = old
                 continue
             masks[spec.name] = mask
-            records[spec.name] = self._new_record(spec, mask, proposal)
+            records[spec.name] = self.new_record(spec, mask, proposal)
         proposed = [spec.name for spec in proposal.specs]
         for name in with_dependants(self.records, proposed)[len(proposed) :]:
             records[name] = records.pop(name)  # so that it follows its sources
             self._remake(name, records, masks)
-        self._save("propose", records, masks, model=proposal.model.checksum)
+        self.save("propose", records, masks, model=proposal.model.checksum)
         self._forget_undo()
 
     def edit(self, name: str, mask: Mask) -> None:
@@ -209,7 +204,7 @@ class Review:
         """Take a model's new answer for one structure. What was added or erased by hand stays so."""
         (name,) = proposal.masks
         first, now, new = self.first_mask(name), self.masks[name], self._on_this_image(proposal.masks[name])
-        fresh = self._new_record(self.records[name].spec, new, proposal)
+        fresh = self.new_record(self.records[name].spec, new, proposal)
         update = {key: getattr(fresh, key) for key in ("first_mask", "model", "doubt")}
         self._undo.append(self._replace(name, (new | (now - first)) - (first - now), "redraw", **update))
         self._redo.clear()
@@ -235,7 +230,7 @@ class Review:
             set_state(records, name, "accepted")
             for dependant in with_dependants(records, [name])[1:] if was_rejected else []:
                 reopen(records, dependant)
-        self._save("accept", records, self.masks)
+        self.save("accept", records, self.masks)
 
     def accept_all(self) -> list[str]:
         """Each that awaits a decision and can be accepted. Returns why the others cannot."""
@@ -245,7 +240,7 @@ class Review:
                 reasons.append(reason)
             else:
                 set_state(records, name, "accepted")
-        self._save("accept", records, self.masks)
+        self.save("accept", records, self.masks)
         return reasons
 
     def reject(self, *names: str) -> None:
@@ -253,19 +248,19 @@ class Review:
         records = self.records
         for name in with_dependants(records, [self._record(name).name for name in names]):
             set_state(records, name, "rejected")
-        self._save("reject", records, self.masks)
+        self.save("reject", records, self.masks)
 
     def annotate(self, name: str, *, grade: str | None = None, comment: str | None = None) -> None:
         if grade and grade not in GRADES:
             raise OncoDLError(f"A grade is one of: {', '.join(f'{key} ({text})' for key, text in GRADES.items())}.")
         changes = {key: value for key, value in {"grade": grade, "comment": comment}.items() if value is not None}
         if (record := self._record(name).model_copy(update=changes)) != self.records[name]:
-            self._save("annotate", self.records | {name: record}, self.masks)
+            self.save("annotate", self.records | {name: record}, self.masks)
 
     def add(self, name: str) -> str:
         """A new, empty structure. Returns its name, without surrounding space."""
         spec, empty = StructureSpec.named(self._free(name), len(self.records)), Mask.empty(self.image.volume.grid)
-        self._save("add", self.records | {spec.name: self._new_record(spec, empty)}, self.masks | {spec.name: empty})
+        self.save("add", self.records | {spec.name: self.new_record(spec, empty)}, self.masks | {spec.name: empty})
         return spec.name
 
     def rename(self, name: str, new_name: str) -> str:
@@ -281,7 +276,7 @@ class Review:
             records[new_name] = records[new_name].model_copy(update={"imported": unlinked})
         for changed in with_dependants(records, [new_name]):
             reopen(records, changed)
-        self._save("rename", records, {new_name if old == name else old: mask for old, mask in self.masks.items()})
+        self.save("rename", records, {new_name if old == name else old: mask for old, mask in self.masks.items()})
         self._forget_undo()
         return new_name
 
@@ -291,34 +286,8 @@ class Review:
             raise OncoDLError(f"{name} is needed by {', '.join(dependants)}. Delete that first, or reject {name}.")
         records, masks = self.records, dict(self.masks)
         del records[name], masks[name]
-        self._save("delete", records, masks)
+        self.save("delete", records, masks)
         self._forget_undo()
-
-    def take_in(self, structure_set: StructureSet, rois: Sequence[Roi], fusion: Fusion | None = None) -> list[str]:
-        """Add ROIs that were drawn on this image, or on the fusion's overlay. Returns their names here."""
-        drawn_on, grid = (fusion.overlay if fusion else self.image).source.series, self.image.volume.grid
-        if drawn_on is None:
-            raise OncoDLError("A structure set belongs to a DICOM series, and this image is not one.")
-        structure_set.refuse_unless_drawn_on(drawn_on)
-        rigid = fusion.approved_rigid() if fusion else IDENTITY
-        origin = f"the structure set {structure_set.label!r}{structure_set.doubt_on(drawn_on)}"
-        origin += f" on {fusion}" * bool(fusion)
-        records, masks, names = self.records, dict(self.masks), []
-        for roi in rois:
-            if len(roi.polygons):
-                names.append(
-                    name := free_name(roi.name or f"ROI {roi.number}", {taken.casefold() for taken in records})
-                )
-                masks[name] = roi.mask(grid, rigid)
-                spec = StructureSpec(
-                    name=name, colour=roi.colour, roi_type=roi.roi_type or "ORGAN", origin=origin, note=roi.description
-                )
-                original = None if fusion else self._original_of(roi, structure_set)
-                records[name] = self._new_record(spec, masks[name], imported=original)
-        if not names:
-            raise OncoDLError("That has no closed contours, only points or nothing.")
-        self._save("import", records, masks)
-        return names
 
     def entered(self, form: str) -> dict[str, str]:
         """What the user has typed into a form."""
@@ -364,27 +333,6 @@ class Review:
         )
         return receipt
 
-    def snapshot(self) -> Snapshot:
-        source, records = self.image.source, tuple(self.records.values())
-        digests = {mask.voxels for record in records for mask in (record.mask, record.first_mask, record.doubt) if mask}
-        digests |= {
-            digest for one in records if one.imported for digest in (one.imported.points_mm, one.imported.ring_sizes)
-        }
-        return Snapshot(
-            image=self.image.fingerprint,
-            source_key=source.key,
-            paths=tuple(map(str, [*source.paths, *(found.path for found in source.structure_sets)])),
-            structures=records,
-            arrays={digest: self.case.packed_array(digest) for digest in digests},
-        )
-
-    def restore(self, snapshot: Snapshot) -> None:
-        """Take a snapshot of this image, unless the case has work on it: the case is never older."""
-        if snapshot.image == self.image.fingerprint and snapshot.structures and not self.records:
-            self.case.add_packed_arrays(snapshot.arrays)
-            masks = {one.name: self.case.mask(one.mask, self.image.volume.grid) for one in snapshot.structures}
-            self._save("restore", {one.name: one for one in snapshot.structures}, masks)
-
     def _record(self, name: str) -> StructureRecord:
         if name not in self.records:
             raise OncoDLError(f"There is no structure {name!r} on this image.")
@@ -403,7 +351,7 @@ class Review:
             raise OncoDLError(f"There is already a structure named {name}.")
         return name
 
-    def _new_record(
+    def new_record(
         self, spec: StructureSpec, mask: Mask, proposal: Proposal | None = None, **fields: Any
     ) -> StructureRecord:
         if proposal:
@@ -421,7 +369,7 @@ class Review:
         before, records[name] = records[name].mask, records[name].model_copy(update=fields)
         for changed in with_dependants(records, [name]):
             self._remake(changed, records, masks)
-        self._save(action, records, masks)
+        self.save(action, records, masks)
         return name, before
 
     def _remake(self, name: str, records: Records, masks: dict[str, Mask]) -> None:
@@ -434,7 +382,7 @@ class Review:
         self._undo.clear()
         self._redo.clear()
 
-    def _save(
+    def save(
         self, action: str, records: Records, masks: dict[str, Mask], *, relist: bool = True, **details: JsonValue
     ) -> None:
         case, fingerprint, before = self.with_time_spent(self.case.record), self.image.fingerprint, self.records
@@ -458,14 +406,6 @@ class Review:
         """The case's, with these as this image's."""
         elsewhere = (one for one in self.case.record.structures if one.image != self.image.fingerprint)
         return (*elsewhere, *records.values())
-
-    def _original_of(self, roi: Roi, structure_set: StructureSet) -> ImportedRoi:
-        return ImportedRoi(
-            structure_set_uid=structure_set.uid,
-            roi_number=roi.number,
-            points_mm=self.case.add_array(roi.polygons.points_mm),
-            ring_sizes=self.case.add_array(roi.polygons.sizes),
-        )
 
 
 def _summary(record: StructureRecord) -> JsonValue:

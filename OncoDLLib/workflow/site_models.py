@@ -50,7 +50,9 @@ def offer(bundle: Bundle) -> str:
         return f"The panels offer it as {names[0]}."
     if bundle.card.is_on_tables and bundle.card.beats_chance is not False:
         return "To use it in the panels, name it under [models] in the site's settings."
-    return "The panels do not offer it, since it has not been shown to beat chance."
+    if bundle.card.beats_chance is None:
+        return "The panels do not offer it until oncodl evaluate has tested more patients. --model takes its folder."
+    return "The panels do not offer it, since it is no better than chance."
 
 
 def withdraw(name: str) -> None:

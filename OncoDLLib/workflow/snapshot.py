@@ -16,6 +16,7 @@ from OncoDLLib.core.record import Record
 from OncoDLLib.dicom.scan import scan_files
 from OncoDLLib.workflow.case_format import Digest, StructureRecord
 from OncoDLLib.workflow.images import Source, find_sources, sources_in
+from OncoDLLib.workflow.review import Review
 
 
 class Snapshot(Record):
@@ -27,6 +28,28 @@ class Snapshot(Record):
     paths: tuple[str, ...]  # the image's files, then those of its structure sets
     structures: tuple[StructureRecord, ...]
     arrays: dict[Digest, bytes]  # as the case stores them
+
+    @classmethod
+    def of(cls, review: Review) -> Snapshot:
+        source, records = review.image.source, tuple(review.records.values())
+        digests = {mask.voxels for record in records for mask in (record.mask, record.first_mask, record.doubt) if mask}
+        digests |= {
+            digest for one in records if one.imported for digest in (one.imported.points_mm, one.imported.ring_sizes)
+        }
+        return cls(
+            image=review.image.fingerprint,
+            source_key=source.key,
+            paths=tuple(map(str, [*source.paths, *(found.path for found in source.structure_sets)])),
+            structures=records,
+            arrays={digest: review.case.packed_array(digest) for digest in digests},
+        )
+
+    def restore(self, review: Review) -> None:
+        """If it is of that image, unless the case has work on it: the case is never older."""
+        if self.image == review.image.fingerprint and self.structures and not review.records:
+            review.case.add_packed_arrays(self.arrays)
+            masks = {one.name: review.case.mask(one.mask, review.image.volume.grid) for one in self.structures}
+            review.save("restore", {one.name: one for one in self.structures}, masks)
 
     def to_text(self) -> str:
         return base64.b64encode(zlib.compress(self.model_dump_json().encode(), 1)).decode()

@@ -16,7 +16,7 @@ from OncoDLLib.workflow.images import find_sources, open_image
 from OncoDLLib.workflow.review import Review
 from OncoDLLib.workflow.sending import send_files
 from OncoDLLib.workflow.settings import Settings
-from OncoDLLib.workflow.transfer import transfer_structures
+from OncoDLLib.workflow.transfer import take_in, transfer_structures
 from Testing.support.data import dicom_case
 from Testing.support.files import rewrite
 
@@ -39,7 +39,7 @@ def test_contours_of_another_phase_say_so(review, tmp_path):
     for file in review.image.source.paths:
         rewrite(file, SeriesInstanceUID="1.2.3")
     with Review(phase := open_image(tmp_path / "CT")) as other:
-        other.take_in(found := read_structure_set(path), found.rois)
+        take_in(other, found := read_structure_set(path), found.rois)
         assert "another series" in other.flags[-1] and "another series" in transfer_structures(path, [], phase)[1][0]
 
 

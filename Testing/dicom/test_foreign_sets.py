@@ -22,6 +22,7 @@ from OncoDLLib.dicom.rtstruct.reader import read_structure_set
 from OncoDLLib.workflow.export import ExportOptions, export_structures
 from OncoDLLib.workflow.images import find_sources, open_image
 from OncoDLLib.workflow.review import Review
+from OncoDLLib.workflow.transfer import take_in
 from Testing.support.commands import oncodl
 from Testing.support.data import dicom_case, independent_faults, independent_volumes_ml
 from Testing.support.geometry import axial_grid, ball, seeds
@@ -137,7 +138,7 @@ def test_xor_keyhole_and_degenerate_contours(image, tmp_path):
         found = read_structure_set(tmp_path / f"{keyholes}.dcm")
         assert found.mask(found.rois[0], image.source.series).same_voxels(ring.mask)
         with Review(image) as review:
-            review.accept(*review.take_in(found, found.rois))
+            review.accept(*take_in(review, found, found.rois))
             assert independent_faults(review.export(tmp_path / "again").files[0], tmp_path / "CT") == []
 
 
@@ -145,7 +146,7 @@ def test_imported_structures_keep_their_polygons_until_edited(planning_ct, tmp_p
     original = read_structure_set(planning_ct.source.structure_sets[0].path)
     rois = [roi for roi in original.rois if roi.name in ("Rt. Eye", "Spinal Cord", "BrainStem")]
     with Review(planning_ct) as review:
-        review.take_in(original, rois)
+        take_in(review, original, rois)
         review.edit(
             "BrainStem",
             review.masks["BrainStem"] - ball(planning_ct.volume.grid, review.masks["BrainStem"].inner_point_mm, 4),

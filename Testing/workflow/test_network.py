@@ -186,7 +186,7 @@ def test_only_listed_senders_are_heard_and_only_what_is_on_disk_is_confirmed(lis
 
     monkeypatch.setattr(os, "fsync", full_disk)
     assert storescu(receiver.port, image.source.paths[0]) != 0
-    assert not [path for path in (tmp_path / "in").rglob("*") if path.is_file()]
+    assert not [path for path in (tmp_path / "in").rglob("*") if path.is_file() and path.stat().st_size]
 
 
 def test_a_gap_is_waited_out_and_a_late_slice_makes_the_result_stale(listening, demo_folder, tmp_path):
@@ -207,12 +207,14 @@ def test_a_gap_is_waited_out_and_a_late_slice_makes_the_result_stale(listening, 
         send_files([stale], "TPS@127.0.0.1:1", Settings(), unreviewed=True)
 
 
-def test_nothing_starts_while_the_association_is_open_or_after_it_broke_off(listening, image):
+def test_nothing_starts_while_the_association_is_open_or_after_it_broke_off(listening, image, tmp_path):
     (receiver, watcher), scanner = listening, AE("SCANNER")
     scanner.add_requested_context(pydicom.uid.CTImageStorage)
     association = scanner.associate("127.0.0.1", receiver.port, ae_title="ONCODL")
     assert {association.send_c_store(path).Status for path in image.source.paths[:15]} == {0}
     assert statuses(watcher) == ["waiting"] and statuses(watcher) == []
+    with closing(network.Receiver(tmp_path / "in", ListenSettings(port=0, accept_any_ae_title=True), "X")) as restarted:
+        assert restarted.unfinished_folders() == receiver.unfinished_folders()
     association.abort()
     assert statuses(watcher) == []
     assert storescu(receiver.port, *image.source.paths) == 0

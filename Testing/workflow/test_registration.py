@@ -19,6 +19,7 @@ from OncoDLLib.workflow.export import ExportOptions, export_registration, export
 from OncoDLLib.workflow.fusion import COMPUTED, Alignment, Fusion, known_alignment
 from OncoDLLib.workflow.images import find_sources, open_image
 from OncoDLLib.workflow.review import Review
+from OncoDLLib.workflow.transfer import take_in
 from Testing.support.accuracy import whole_head_scan
 from Testing.support.commands import oncodl
 from Testing.support.data import dicom_case, independent_faults, program
@@ -114,11 +115,11 @@ def test_contours_on_another_series_land_on_the_ct_only_through_an_approved_regi
     found = read_structure_set(drawn)
     with Review(image) as review:
         with pytest.raises(OncoDLError, match="another frame"):
-            review.take_in(found, found.rois)
+            take_in(review, found, found.rois)
         with pytest.raises(OncoDLError, match="not approved"):
-            review.take_in(found, found.rois, Fusion(mr, Alignment(moved, COMPUTED, False)))
+            take_in(review, found, found.rois, Fusion(mr, Alignment(moved, COMPUTED, False)))
         save_alignment(review, fusion := Fusion(mr, Alignment(moved, COMPUTED, True)))
-        review.take_in(found, found.rois, fusion)
+        take_in(review, found, found.rois, fusion)
     with Review(image) as review:
         assert alignment_of(review, mr).approved and not stale_flags(review, fusion)
         review.accept("GTV")

@@ -17,6 +17,7 @@ from OncoDLLib.dicom.rtstruct.reader import read_structure_set
 from OncoDLLib.workflow.export import ExportOptions, export_structures
 from OncoDLLib.workflow.images import open_image
 from OncoDLLib.workflow.review import Review
+from OncoDLLib.workflow.transfer import take_in
 from Testing.support.data import ROOT
 from Testing.support.geometry import axial_grid, ball, phantom, tilted_uneven_grid, two_balls
 
@@ -90,7 +91,7 @@ def test_an_unreviewed_set_keeps_its_label_in_a_copy_and_its_limits_when_importe
         read_structure_set(review.export(tmp_path, ExportOptions(add_to=unreviewed)).files[0]).label == "AI UNREVIEWED"
     )
     found = read_structure_set(unreviewed)
-    review.accept(*review.take_in(found, found.rois[3:]))
+    review.accept(*take_in(review, found, found.rois[3:]))
     assert "Two balls." in read_structure_set(review.export(tmp_path).files[0]).rois[1].description
 
 

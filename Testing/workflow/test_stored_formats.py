@@ -39,7 +39,7 @@ def test_a_version_1_case_is_found_and_opens(stored_image, tmp_path, monkeypatch
 
 def test_a_version_1_scene_snapshot_opens(stored_image):
     with Review(stored_image) as review:
-        review.restore(Snapshot.from_text((STORED / "snapshot.txt").read_text()))
+        Snapshot.from_text((STORED / "snapshot.txt").read_text()).restore(review)
         check(review)
 
 
