@@ -43,11 +43,11 @@ def encode_seg_nrrd(structures: Sequence[Structure]) -> bytes:
         }
         for field, value in fields.items():
             image.SetMetaData(f"Segment{layer}_{field}", value)
-    with tempfile.TemporaryDirectory() as folder:  # ITK writes only to files; masks name no patient
-        with suppress(RuntimeError):  # on a full disk, it may as well write half the file and say nothing
-            sitk.WriteImage(image, str(path := Path(folder, "masks.nrrd")), useCompression=True)
-            if sitk.Hash(sitk.ReadImage(str(path))) == sitk.Hash(image):
-                return path.read_bytes()
+    # ITK writes only to files, and on a full disk may write half and say nothing. Masks name no patient.
+    with tempfile.TemporaryDirectory() as folder, suppress(RuntimeError):
+        sitk.WriteImage(image, str(path := Path(folder, "masks.nrrd")), useCompression=True)
+        if sitk.Hash(sitk.ReadImage(str(path))) == sitk.Hash(image):
+            return path.read_bytes()
     raise OncoDLError(f"The segmentation could not be written in {tempfile.gettempdir()}. Is that disk full?")
 
 

@@ -7,9 +7,8 @@ import tempfile
 from pathlib import Path
 
 PARTS = (
-    "dicom", "department", "model", "checks", "tumours", "lungs", "radiomics", "imported", "accuracy", "window",
-    "walkthrough",
-    "fine_tuning", "training",
+    "interfaces", "dicom", "department", "model", "checks", "tumours", "lungs", "radiomics", "imported", "accuracy",
+    "window", "walkthrough", "fine_tuning", "training",
 )  # fmt: skip
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -1,4 +1,5 @@
-"""Each recipe's networks at the paper's size, on noise: on a GPU their throughput and its use, on a CPU one step."""
+"""Each recipe's networks at the paper's size, on noise: on a GPU their throughput and its use, on a CPU one step
+on one sample."""
 
 import resource
 import threading
@@ -26,6 +27,8 @@ class EnoughError(Exception):
 def run(scratch, options):
     device, loop.REPORT_S = choose_device(), 0 if choose_device().name == "cpu" else 1
     for recipe in (one for one in map(Recipe.named, options.recipe or Recipe.names()) if one.method == "network"):
+        if device.name == "cpu":  # the ResNets' own batches take over 24 GB in fp32
+            recipe = recipe.changed(batch_size=1)
         if recipe.pretrain_epochs:
             measure(recipe, "pre-training", device, scratch)
         measure(recipe.changed(pretrain_epochs=min(recipe.pretrain_epochs, 1)), "", device, scratch)

@@ -1,11 +1,19 @@
 """The desktop app under software OpenGL. Each time runs from the event to the end of the redraw."""
 
 import itertools
+import subprocess
+import sys
 import time
+from functools import partial
 
 import numpy as np
+import psutil
 
+from OncoDLLib.core.patient import Patient
+from OncoDLLib.dicom.series_writer import write_simulated_series
+from OncoDLLib.workflow.images import open_image
 from Testing.benchmarks.timing import compare
+from Testing.support.commands import oncodl
 from Testing.support.data import dicom_case
 from Testing.support.display import settle, virtual_display
 
@@ -14,12 +22,53 @@ def run(scratch, options):
     with virtual_display():
         from OncoDLLib.hosts.desktop.window import MainWindow, application
 
-        qt_application, window = application(), MainWindow()
+        qt_application = application()
+        _start_up()
+        window = MainWindow()
         window.show()
         for case in ("rt-headneck-ihero", "ct-gantry-tilt"):
             _review(qt_application, window, case)
         _next_patient(qt_application, window.workspace)
+        _twenty_patients(window.workspace, scratch)
         window.close()
+
+
+_UNTIL_DRAWN = """
+import os, sys
+from vtkmodules.qt.QVTKRenderWindowInteractor import QVTKRenderWindowInteractor as view
+from OncoDLLib.cli.main import main
+view.paintEvent = lambda self, event, paint=view.paintEvent: (paint(self, event), os._exit(0))
+main()
+"""
+
+
+def _start_up():
+    launch = [sys.executable, "-c", "import qtpy.QtWidgets\n" + _UNTIL_DRAWN]
+    starts = {
+        "oncodl --help": lambda: oncodl("--help"),
+        "oncodl, to the first view": lambda: subprocess.run(launch, check=True),
+    }
+    for title, start in starts.items():
+        compare(title, {"OncoDL": start}, rounds=5)
+
+
+def _twenty_patients(workspace, scratch):
+    """The planning CT under twenty names, each contoured, accepted and exported."""
+    volume, held_gb = open_image(dicom_case("rt-headneck-ihero")).volume, []
+    for number in range(20):
+        write_simulated_series(volume, scratch / f"P{number}", Patient(f"P{number}", f"P{number}"))
+        for act in (
+            partial(workspace.open_path, scratch / f"P{number}"),
+            workspace.contour,
+            workspace.reviewing.accept_all,
+            partial(workspace.exporting.export, scratch / "out"),
+        ):
+            act()
+            settle(workspace)
+            assert not workspace.error, workspace.error
+        held_gb.append([psutil.Process(pid).memory_info().rss / 1e9 for pid in (None, workspace.worker.pid)])
+    for title, held in zip(("window", "worker"), np.transpose(held_gb), strict=True):
+        print(f"  The {title} after patients 1, 5, 10, 15 and 20:", *held[[0, 4, 9, 14, 19]].round(2), "GB")
 
 
 def _next_patient(qt_application, workspace):
