@@ -20,7 +20,7 @@ class ComparePanel:
         self.widget = qt.QWidget(parent)
         self.reference, self.test = widgets.choice(self.widget), widgets.choice(self.widget)
         self.add_button = widgets.button(self.widget, "Add a set", "file", self._add)
-        self.lint_button = widgets.button(self.widget, "Lint", "islands", self._lint)
+        self.lint_button = widgets.button(self.widget, "Find slips", "islands", self._lint)
         self.compare_button = widgets.button(self.widget, "Compare", "contour", self._compare)
         self.verdict = widgets.label(self.widget, widgets.STEP_STYLE)
         self.list = Table(self.widget, 8, self._show_pair)

@@ -48,7 +48,7 @@ def test_an_image_file_gives_masks_on_its_own_grid(tmp_path):
     [
         ("rt-prostate-uneven-ihero", [], "not a head scan"),
         ("rt-eclipse-holes-reg", [], "--series 1."),
-        ("ct-gantry-tilt", ["--protocol", "liver"], "Choose from: gtv, hippocampus, lungs"),
+        ("ct-gantry-tilt", ["--protocol", "liver"], "Choose from: gtv, hippocampus, kidneys"),
         ("ct-gantry-tilt", ["--device", "abacus"], "no device"),
         ("ct-gantry-tilt", ["--model", "nothing"], "not a model bundle"),
     ],

@@ -46,7 +46,7 @@ def pretend(monkeypatch, cuda=False, mps=False, bf16=False):
     ("has", "chosen"),
     [
         ({"cuda": True}, "cuda, float16"),
-        ({"mps": True}, "mps, float16"),
+        ({"mps": True}, "mps, float32"),
         ({"bf16": True}, "cpu, bfloat16"),
         ({}, "cpu, float32"),
     ],

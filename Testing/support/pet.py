@@ -9,15 +9,14 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from OncoDLLib.core.grid import Grid
-from OncoDLLib.core.image_files import read_image_file
 from OncoDLLib.core.mask import Mask
 from OncoDLLib.core.resample import resample, resample_mask
 from OncoDLLib.core.volume import Volume
 from OncoDLLib.dicom.rtstruct.reader import read_structure_set
 from OncoDLLib.dicom.series_writer import write_simulated_series
-from OncoDLLib.tasks.learned.study import Study
-from OncoDLLib.training.lesion_patches import Tumour
 from OncoDLLib.workflow.images import open_image
+from OncoDLLib.workflow.learning.cohorts import Cohort
+from OncoDLLib.workflow.learning.tumours import tumours_by_patient
 from Testing.support.data import dicom_case, shared
 from Testing.support.files import rewrite
 
@@ -115,5 +114,5 @@ def detection_counts(proposed, lesions):
 
 
 def real_tumour(name):
-    pet, drawn = (read_image_file(shared(f"data/pet/{name}/{file}.nii.gz"), "PT") for file in ("pet_suv", "gtv"))
-    return Tumour.of(Study({"PT": pet}, {"GTVp": Mask.of(drawn.grid, drawn.voxels)}))
+    ((tumour,),) = tumours_by_patient(Cohort(shared(f"data/pet/{name}")))
+    return tumour
