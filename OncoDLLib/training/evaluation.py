@@ -153,7 +153,7 @@ class Results:
 
     def __str__(self) -> str:
         figures = "; ".join(f"{name} {figure:}" for name, figure in self.figures.items())
-        refused = f" It refused {len(self.refusals)} scans." * bool(self.refusals)
+        refused = f" It refused {len(self.refusals)} cases." * bool(self.refusals)
         return f"{figures}. {self.verdict}{refused}"
 
 

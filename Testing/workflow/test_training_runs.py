@@ -21,7 +21,7 @@ from OncoDLLib.workflow.learning.evaluating import evaluate
 from OncoDLLib.workflow.learning.predicting import predict_cohort
 from OncoDLLib.workflow.learning.runs import train
 from Testing.support.cohorts import scaled_down, set_options, write_cohort
-from Testing.support.data import ROOT
+from Testing.support.data import ROOT, shared
 
 SMALL = ("widths=4,4", "field=16,16,16", "voxel_mm=2,3,4.5", "epochs=2", "dropout=0.2")
 
@@ -93,6 +93,15 @@ def test_a_model_is_offered_until_it_fails_and_never_tested_on_its_own_patients(
         predicted = {row["patient_id"]: float(row["probability"]) for row in csv.DictReader(file)}
     assert predicted == pytest.approx({name: one["predicted"] for name, one in results.by_patient.items()}, abs=1e-3)
     assert results.beats_chance is False and not site_models.offered("hpv")
+
+
+@pytest.mark.parametrize(("task", "metric"), [("hpv", "AUC"), ("pfs", "Harrell's C")])
+def test_a_shipped_model_is_evaluated_on_a_real_table(task, metric, tmp_path):
+    heading, *rows = shared("data/cohorts/head_neck_harmonised.csv").read_text().splitlines()
+    (table := tmp_path / "table.csv").write_text("\n".join([heading, *[one for one in rows if one.endswith(",test")][:120]]))
+    (results,) = evaluate(task, Cohort(tables=[table]), tmp_path)
+    assert 0.65 < results.figures[metric].value < 0.95 and results.beats_chance
+    assert ("Log-rank p" in (tmp_path / "report.html").read_text("utf-8")) == (task == "pfs")
 
 
 def test_log_rank_on_the_leukaemia_remissions():

@@ -75,7 +75,7 @@ def _predicted(bundle: Bundle, study: Study, device: Device) -> dict[str, float]
     if not bundle.card.recipe:
         scorer = SCORERS[task](bundle, None)
         cells = dict(zip(scorer.headings, scorer.score([scorer.read(study.values)])[0], strict=True))
-        row = {name: one for name, one in cells.items() if isinstance(one, float)}
+        row = {name: one for name, one in cells.items() if isinstance(one, int | float)}
         if task == "pfs":
             return {"predicted": row["risk"], "horizon_days": row["risk_by_years"] * DAYS_A_YEAR}
         by_class = [one for name, one in row.items() if name.endswith(("_benign", "_risk"))]

@@ -53,7 +53,8 @@ class Cohort:
         tables = [(path, form.rows(path)[0]) for path in self.tables or self._published(task)]
         subjects = self._found(needs, form) if needs.images else _rows_alone(tables)
         if not subjects:
-            raise OncoDLError(f"No patient was found with {' and '.join(needs.structures or needs.images) or 'a row'}.")
+            wanted_of_each = " and ".join(needs.structures or needs.images)
+            raise OncoDLError(f"No patient was found with {wanted_of_each}." if needs.images else "The table is empty.")
         for path, rows in tables:
             subjects = _joined(subjects, rows, path, form, wanted, say)
         return subjects

@@ -202,7 +202,9 @@ def gamma_lines(result: DoseComparison) -> list[str]:
         f"Gamma ({result.criteria}): {result.pass_percent:.2f} % of {result.points:,} points pass; "
         f"mean {result.mean_gamma:.3f}.",
         *[outside] * bool(result.uncovered_points),
-        f"Dose correlation: Spearman {result.spearman:.4f}, Pearson {result.pearson:.4f}.",
+        f"Dose correlation: Spearman {result.spearman:.4f}, Pearson {result.pearson:.4f}."
+        if np.isfinite(result.pearson)
+        else "A dose is uniform there, so they have no correlation.",
     ]
 
 
