@@ -15,10 +15,19 @@ def send(message: object, pipe: IO[bytes]) -> None:
     pipe.flush()
 
 
-def receive(pipe: Any) -> Any:
+def receive(pipe: IO[bytes]) -> Any:
+    return opened(*sealed(pipe))
+
+
+def opened(body: bytes, arrays: list[np.ndarray]) -> Any:
+    """This imports modules, so it is not for a second thread."""
+    return pickle.loads(body, buffers=arrays)
+
+
+def sealed(pipe: Any) -> tuple[bytes, list[np.ndarray]]:
     """Raises EOFError if the other side has gone. Images are read straight into numpy's memory, which is quicker."""
     body, sizes = pickle.load(pipe)
     arrays = [np.empty(size, np.uint8) for size in sizes]
     if [pipe.readinto(array) for array in arrays] != sizes:
         raise EOFError
-    return pickle.loads(body, buffers=arrays)
+    return body, arrays
