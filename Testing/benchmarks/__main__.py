@@ -3,6 +3,8 @@
 import argparse
 import importlib
 import os
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -18,8 +20,16 @@ parser.add_argument("--hippodeep", type=Path, help="a copy of hippodeep_pytorch,
 parser.add_argument("--dicompyler", metavar="PYTHON", help="a Python that has dicompyler-core and pydicom 2")
 parser.add_argument("--recipe", action="append", help="for training; all by default")
 options = parser.parse_args()
-for part in options.parts or PARTS:
-    print(f"\n{part}")
+if len(options.parts) == 1:
+    print(f"\n{options.parts[0]}", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["ONCODL_HOME"] = scratch
-        importlib.import_module(f"Testing.benchmarks.{part}").run(Path(scratch), options)
+        importlib.import_module(f"Testing.benchmarks.{options.parts[0]}").run(Path(scratch), options)
+else:  # a process each, since one can open only one display
+    others = [word for word in sys.argv[1:] if word not in options.parts]
+    sys.exit(
+        max(
+            subprocess.call([sys.executable, "-m", "Testing.benchmarks", one, *others])
+            for one in options.parts or PARTS
+        )
+    )

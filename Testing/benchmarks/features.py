@@ -50,7 +50,8 @@ def through_the_api(feature):
 
 
 def through_the_panels(feature):
-    from OncoDLLib.hosts.desktop.window import MainWindow, application
+    from OncoDLLib.hosts.desktop.application import application
+    from OncoDLLib.hosts.desktop.window import MainWindow
     from Testing.support.display import click, settle
 
     application()

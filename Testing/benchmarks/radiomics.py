@@ -28,7 +28,7 @@ def run(scratch, options):
         if importlib.util.find_spec("radiomics"):
             contenders["PyRadiomics"] = lambda mask=mask: theirs(image, mask)
         found = ours(image, mask)
-        compare(f"{len(found)} features of {found['original:shape:voxel_volume'] / 1000:.0f} mL", contenders, rounds=3)
+        compare(f"{len(found)} features of {found['original:shape:voxel_volume'] / 1000:.0f} mL", contenders, rounds=2)
         if "PyRadiomics" in contenders:
             agreement(found, theirs(image, mask))
 

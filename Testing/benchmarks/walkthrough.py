@@ -20,7 +20,8 @@ def run(scratch, options):
     with virtual_display(), storescp(scratch / "planning") as port:
         from qtpy.QtCore import QTimer
 
-        from OncoDLLib.hosts.desktop.window import MainWindow, application
+        from OncoDLLib.hosts.desktop.application import application
+        from OncoDLLib.hosts.desktop.window import MainWindow
 
         name_destination(port)
         application()

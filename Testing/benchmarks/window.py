@@ -20,7 +20,8 @@ from Testing.support.display import settle, virtual_display
 
 def run(scratch, options):
     with virtual_display():
-        from OncoDLLib.hosts.desktop.window import MainWindow, application
+        from OncoDLLib.hosts.desktop.application import application
+        from OncoDLLib.hosts.desktop.window import MainWindow
 
         qt_application = application()
         _start_up()

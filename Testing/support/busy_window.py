@@ -6,7 +6,8 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QApplication
 
-from OncoDLLib.hosts.desktop.window import MainWindow, application
+from OncoDLLib.hosts.desktop.application import application
+from OncoDLLib.hosts.desktop.window import MainWindow
 from Testing.support.geometry import ball
 
 LEFT = "Hippocampus_L"

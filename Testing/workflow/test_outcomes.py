@@ -17,10 +17,12 @@ from OncoDLLib.tasks.head_neck.evidence import facts_from
 from OncoDLLib.tasks.head_neck.form import FORM
 from OncoDLLib.tasks.head_neck.staging import N_LEVELS
 from OncoDLLib.tasks.head_neck.survival import ang_risk_groups
+from OncoDLLib.tasks.radiomics.delineations import largest_slice
 from OncoDLLib.training.head_neck import train_hpv, train_pfs
 from OncoDLLib.workflow.outcomes.head_neck_case import HEAD_AND_NECK
 from Testing.support.commands import oncodl
 from Testing.support.data import shared
+from Testing.support.geometry import ball
 from Testing.support.tables import predicted, read_rows, write_rows
 
 WHOLE = {
@@ -201,3 +203,10 @@ def test_a_sites_model_is_used_however_its_name_is_cased_and_a_misspelt_one_is_r
         settings.write_text(f"[models]\n{line}")
         with pytest.raises(OncoDLError, match=words):
             predicted("hpv", [WHOLE], tmp_path)
+
+
+def test_one_drawn_slice_is_not_taken_for_the_tumours_volume(review):
+    review.edit(review.add("GTVp"), whole := ball(review.image.volume.grid, (0, 0, 0), 9))
+    assert "gtvp_ml" in HEAD_AND_NECK.texts(review)
+    review.edit("GTVp", largest_slice(whole))
+    assert "gtvp_ml" not in HEAD_AND_NECK.texts(review)

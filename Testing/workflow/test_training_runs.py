@@ -98,9 +98,8 @@ def test_a_model_is_offered_until_it_fails_and_never_tested_on_its_own_patients(
 @pytest.mark.parametrize(("task", "metric"), [("hpv", "AUC"), ("pfs", "Harrell's C")])
 def test_a_shipped_model_is_evaluated_on_a_real_table(task, metric, tmp_path):
     heading, *rows = shared("data/cohorts/head_neck_harmonised.csv").read_text().splitlines()
-    (table := tmp_path / "table.csv").write_text(
-        "\n".join([heading, *[one for one in rows if one.endswith(",test")][:120]])
-    )
+    rows = [one for one in rows if one.endswith(",test")][:120]
+    (table := tmp_path / "table.csv").write_text("\n".join([heading, *rows]))
     (results,) = evaluate(task, Cohort(tables=[table]), tmp_path)
     assert 0.65 < results.figures[metric].value < 0.95 and results.beats_chance
     assert ("Log-rank p" in (tmp_path / "report.html").read_text("utf-8")) == (task == "pfs")

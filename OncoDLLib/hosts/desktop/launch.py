@@ -23,12 +23,15 @@ def launch(
 ) -> None:
     if reason := why_no_window():
         raise OncoDLError(f"{reason} To contour without a window, see: oncodl contour --help")
-    from OncoDLLib.dicom.archives import remove_abandoned
-    from OncoDLLib.hosts.desktop.window import MainWindow, application
+    from OncoDLLib.hosts.desktop.application import application, starting_notice
 
-    qt_application = application()
+    qt_application, notice = application(), starting_notice()
+    from OncoDLLib.dicom.archives import remove_abandoned
+    from OncoDLLib.hosts.desktop.window import MainWindow
+
     window = MainWindow()
     window.showMaximized()
+    notice.close()
     if demo:
         window.workspace.open_demo()
     elif path:

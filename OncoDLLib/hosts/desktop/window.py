@@ -1,7 +1,5 @@
 """The main window, which is the panels' host."""
 
-import os
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +8,6 @@ import numpy as np
 from qtpy.QtCore import QEvent, Qt, QTimer
 from qtpy.QtWidgets import (
     QAbstractSpinBox,
-    QApplication,
     QComboBox,
     QFileDialog,
     QGridLayout,
@@ -24,27 +21,16 @@ from qtpy.QtWidgets import (
 from trame_slicer.core import SlicerApp
 
 from OncoDLLib import __version__
-from OncoDLLib.hosts.desktop.theme import apply_theme
 from OncoDLLib.hosts.desktop.tools import ToolBar
 from OncoDLLib.hosts.desktop.views import ViewGrid
 from OncoDLLib.panels.banner import PatientBanner
 from OncoDLLib.panels.keys import TOOL_KEYS, Keys
 from OncoDLLib.panels.main_panel import MainPanel
-from OncoDLLib.panels.widgets import icon
 from OncoDLLib.panels.workspace import Workspace
 from OncoDLLib.scene.case_scene import CaseScene
 from OncoDLLib.workflow.worker import Worker
 
 _SIDEBAR_CHARACTERS = 63
-
-
-def application() -> Any:
-    if sys.platform == "linux":
-        os.environ["QT_QPA_PLATFORM"] = "xcb"  # VTK draws into X11 windows, under Wayland too
-    qt_application = QApplication.instance() or QApplication(["oncodl"])
-    qt_application.setWindowIcon(icon("OncoDL"))
-    apply_theme(qt_application)
-    return qt_application
 
 
 class MainWindow(QMainWindow):

@@ -37,7 +37,9 @@ _WORTH_MENTIONING = 1.1  # as an odds ratio
 def _primary(review: Review) -> tuple[dict[str, str], list[str]]:
     if not (names := primary_names(review)):
         return {}, []
-    volume_ml = reduce(operator.or_, map(review.mask, names)).volume_ml
+    if len((primary := reduce(operator.or_, map(review.mask, names))).voxels) == 1:
+        return {}, [f"{names[0]} is drawn on one slice, so its volume is not taken for the tumour's."]
+    volume_ml = primary.volume_ml
     return {"gtvp_ml": f"{volume_ml:.3f}"}, [
         f"{' and '.join(names)}, {volume_ml:.1f} mL, is {state_note(review, names)}"
     ]

@@ -3,7 +3,8 @@ import pytest
 
 @pytest.fixture(scope="session")
 def one_window(qt_application):
-    from OncoDLLib.hosts.desktop.window import MainWindow, application
+    from OncoDLLib.hosts.desktop.application import application
+    from OncoDLLib.hosts.desktop.window import MainWindow
 
     application()
     window = MainWindow()

@@ -188,7 +188,8 @@ def test_refusals_and_cancelling_lose_nothing(window, mouse, balls, monkeypatch,
 
 PAINT_AND_WAIT = """
 import pathlib, sys, time
-from OncoDLLib.hosts.desktop.window import MainWindow, application
+from OncoDLLib.hosts.desktop.application import application
+from OncoDLLib.hosts.desktop.window import MainWindow
 from Testing.support import desktop
 application = application()
 window = MainWindow()
