@@ -1,6 +1,5 @@
 """The training loop."""
 
-import gc
 import importlib.util
 import io
 import math
@@ -59,12 +58,10 @@ def fit(
     save: Callable[[int], None] = lambda steps: None,
     validating: Validating | None = None,
     checkpoint: Path | None = None,
-    replay: bool = False,
 ) -> None:
     """AdamW with a cosine schedule; or, validating, Adam by epochs, which leaves the network at its best one.
 
     Each step is seeded by its number, so going on from a checkpoint gives what an unbroken run would.
-    replay records the network as a CUDA graph, for one whose many small kernels would leave a GPU idle.
     """
     kind = torch.device(device.name).type
     torch.backends.cudnn.benchmark = True
@@ -75,12 +72,10 @@ def fit(
     at = _resumed(checkpoint, kept)
     precision = torch.float16 if scaler.is_enabled() else torch.bfloat16
     mixed = {"device_type": kind, "dtype": precision, "enabled": kind == "cuda" or device.has_bf16}
-    if replay and kind == "cuda" and not at.is_done:
-        _record(network, _inputs(next_batch(0)), mixed)
     shared = nn.parallel.DistributedDataParallel(network) if processes.count() > 1 else network
 
     def loss_on(batch: Batch, runner: nn.Module = shared) -> Tensor:
-        with torch.autocast(**mixed, cache_enabled=False):  # type: ignore[arg-type]
+        with torch.autocast(**mixed):  # type: ignore[arg-type]
             outputs = runner(*_inputs(batch))
         return loss_of(outputs.float(), batch[1])
 
@@ -138,14 +133,6 @@ def _inputs(batch: Batch) -> tuple[Tensor, ...]:
 
 def _copied(network: nn.Module) -> dict[str, Tensor]:
     return {key: one.detach().clone() for key, one in network.state_dict().items()}
-
-
-def _record(network: nn.Module, inputs: tuple[Tensor, ...], mixed: dict[str, Any]) -> None:
-    gc.collect()  # an earlier network's graph is in a cycle, and holds its memory
-    before = _copied(network)  # recording runs it, which moves its normalisation's statistics
-    with torch.autocast(**mixed, cache_enabled=False):
-        torch.cuda.make_graphed_callables(network, inputs)
-    network.load_state_dict(before)
 
 
 @torch.no_grad()

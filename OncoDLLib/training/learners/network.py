@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
@@ -38,6 +39,7 @@ from OncoDLLib.training.splits import validation_folds
 
 _FROZEN = {"c3d": "a C3D file", "vgg": "timm/vgg16.tv_in1k", "mae": "facebook/vit-mae-base"}
 _LEAST_IN_THE_FIELD, _BRIGHT_PERCENTILE = 0.8, 99
+_MOST_CHANNELS_LAST = 2**26  # values in a layer; for the full U-Net, oneDNN would take its reference kernel
 _LINEAR: dict[str, Any] = {
     "network": "linear", "channels": (), "field": (1, 1, 1), "shift_mm": (0, 0, 0), "pretrain_epochs": 0,
     "batch_size": 64, "steps": 10, "epochs": 40, "learning_rate": 0.02, "halve_at_epochs": (), "patience_epochs": 5,
@@ -46,6 +48,8 @@ _LINEAR: dict[str, Any] = {
 
 class NetworkLearner(Learner):
     def __init__(self, recipe: Recipe, run: Run, weights: str | None) -> None:
+        if run.device.name == "cpu" and math.prod([*recipe.field, *recipe.widths[:1]]) > _MOST_CHANNELS_LAST:
+            run = replace(run, device=replace(run.device, tuned=False))
         super().__init__(recipe, run)
         self.learns_unlabelled = bool(recipe.pretrain_epochs)
         if weights and recipe.network not in _FROZEN:
@@ -240,7 +244,6 @@ class NetworkLearner(Learner):
                 report=report,
                 validating=validating,
                 checkpoint=checkpoint,
-                replay=self.recipe.network != "linear" and bool(validation),  # masking tokens cannot be recorded
                 **how,
             )
         except torch.OutOfMemoryError as error:
