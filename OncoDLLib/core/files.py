@@ -13,6 +13,7 @@ import platformdirs
 
 from OncoDLLib.core.errors import OncoDLError
 
+PART_SUFFIX = ".part"  # of our own files until they are whole; no reader takes one
 _WINDOWS_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 _LONGEST_NAME_BYTES, _TRIES_WHILE_OPEN, _ABANDONED_AFTER_S = 128, 20, 3600
 
@@ -71,13 +72,13 @@ def replace_file(path: Path, contents: bytes) -> None:
 
 def _part_beside(path: Path) -> Path:
     _remove_abandoned_parts(path.parent)
-    return path.with_name(f".{uuid.uuid4().hex}.part")
+    return path.with_name(f".{uuid.uuid4().hex}{PART_SUFFIX}")
 
 
 @lru_cache(maxsize=1024)  # once for each folder
 def _remove_abandoned_parts(folder: Path) -> None:
     """Those of a process that was killed as it wrote."""
-    for part in folder.glob(f".{'[0-9a-f]' * 32}.part"):
+    for part in folder.glob(f".{'[0-9a-f]' * 32}{PART_SUFFIX}"):
         with suppress(OSError):
             if time.time() - part.stat().st_mtime > _ABANDONED_AFTER_S:
                 part.unlink()

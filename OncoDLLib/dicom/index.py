@@ -14,6 +14,7 @@ from pathlib import Path
 from pydicom.dataset import Dataset
 
 from OncoDLLib.core.errors import OncoDLError
+from OncoDLLib.core.files import PART_SUFFIX
 from OncoDLLib.core.progress import Progress, no_progress
 from OncoDLLib.dicom.headers import code, read_header, referenced_series_uids, text
 from OncoDLLib.dicom.scan import DAMAGED, reason_if_no_modality, reason_if_not_dicom
@@ -139,7 +140,7 @@ def _span(folder: Path) -> tuple[str, str]:
 def _stats(folder: str, apart_from: str) -> Iterator[tuple[str, tuple[int, int]]]:
     with os.scandir(folder) as entries:
         for entry in entries:
-            if entry.path == apart_from or entry.name.endswith(".part"):  # ours, still being written
+            if entry.path == apart_from or entry.name.endswith(PART_SUFFIX):
                 continue
             if not entry.name.isascii() and entry.name != entry.name.encode(errors="replace").decode():
                 raise OncoDLError(f"The name of {entry.path!a} is not valid text. Rename it.")

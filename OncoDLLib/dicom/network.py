@@ -24,7 +24,7 @@ from pynetdicom.association import Association
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
 from OncoDLLib.core.errors import OncoDLError
-from OncoDLLib.core.files import safe_name, write_new_files
+from OncoDLLib.core.files import PART_SUFFIX, safe_name, write_new_files
 from OncoDLLib.core.progress import Progress, no_progress
 from OncoDLLib.dicom.headers import code
 from OncoDLLib.dicom.peers import Destination, ListenSettings, Tls
@@ -36,7 +36,8 @@ _WARNINGS = {
     0xB007: "it doubts the object's class",
 }
 _CONNECT_TIMEOUT_S, _ANSWER_TIMEOUT_S = 10, 60
-_UNFINISHED = ".unfinished.part"  # on disk, so that a listener that was killed does not take half a series for whole
+# On disk, so that a listener that was killed does not take half a series for whole.
+_UNFINISHED = f".unfinished{PART_SUFFIX}"
 
 logging.getLogger("pynetdicom").propagate = False  # its messages quote UIDs, and Slicer keeps every log
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from pydicom.dataset import FileDataset
 
 from OncoDLLib.core.errors import OncoDLError
+from OncoDLLib.core.files import PART_SUFFIX
 from OncoDLLib.core.patient import Patient
 from OncoDLLib.core.progress import Progress, no_progress
 from OncoDLLib.dicom.headers import code, patient_of, read_header, referenced_series_uids, text
@@ -74,7 +75,7 @@ def files_under(folder: Path) -> list[Path]:
 
 
 def scan_files(paths: Iterable[Path], progress: Progress = no_progress) -> Contents:
-    paths = [path for path in paths if path.is_file() and path.suffix != ".part"]  # ours, until it is whole
+    paths = [path for path in paths if path.is_file() and path.suffix != PART_SUFFIX]
     contents = Contents()
     groups: dict[tuple[str, ...], list[Slice]] = defaultdict(list)
     with warnings.catch_warnings(action="ignore"):  # pydicom's warnings quote header values

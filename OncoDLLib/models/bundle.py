@@ -98,6 +98,10 @@ class ModelCard(Record):
         """Its task, as a recipe names it."""
         return "hippocampus" if self.task == "brain" else self.task
 
+    def refuse_unless_for(self, task: str) -> None:
+        if self.task != task:
+            raise OncoDLError(f"The model {self.title} is for {self.question}, not {task}.")
+
     @property
     def checksum(self) -> str:
         """One SHA-256 for all the weights."""

@@ -39,18 +39,17 @@ class ContourPanel:
     def refresh(self) -> None:
         review, has_pet = self._workspace.review, self._workspace.lesioning.pet is not None
         protocols = {name: Protocol.named(name) for name in Protocol.names()}
-        offered = {name: site_models.offered_for(one) for name, one in protocols.items()}
         chosen = self._chosen if self._names else "hippocampus"
-        if self._names != (
-            names := [name for name, one in protocols.items() if one.model in self._usual or offered[name]]
-        ):
+        names = [name for name, one in protocols.items() if one.model in self._usual or site_models.offered_for(one)]
+        if self._names != names:
             self._names = names
             widgets.set_choices(self.protocol, [protocols[name].title for name in names])
         if has_pet != self._had_pet and (has_pet or chosen == "gtv"):
             chosen = "gtv" if has_pet else "hippocampus"
         widgets.set_chosen(self.protocol, names.index(chosen if chosen in names else "hippocampus"))
-        self._had_pet, model = has_pet, protocols[self._chosen].model
-        self.model_choice.offer(offered[self._chosen], "The usual model" * (model in self._usual))
+        self._had_pet, protocol = has_pet, protocols[self._chosen]
+        model = protocol.model
+        self.model_choice.offer(site_models.offered_for(protocol), "The usual model" * (model in self._usual))
         fusion = self._workspace.fusing.for_contouring(self._chosen)
         self.contour_button.setText("Contour" + " on the MR" * bool(fusion and fusion.overlay.volume.modality == "MR"))
         can_run = review is not None and self._workspace.job is None and (not fusion or fusion.alignment.approved)

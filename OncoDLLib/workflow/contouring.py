@@ -40,8 +40,8 @@ def contour(
         return propose_lesions(image, onto or image, method or Method(), model=model, device=device, progress=progress)
     bundle = site_bundle(plan.model, model)
     card = bundle.card
-    if card.task != plan.task and not (card.task == "brain" and plan.task in _TASKS):
-        raise OncoDLError(f"The model {card.title} is for {card.question}, not {plan.task}.")
+    if not (card.task == "brain" and plan.task in _TASKS):
+        card.refuse_unless_for(plan.task)
     planning = onto or image
     for seen in (image, planning) if plan.task in _SEES_THE_PLANNING_IMAGE else (image,):
         if seen.modality not in card.inputs:

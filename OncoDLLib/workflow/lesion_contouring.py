@@ -52,8 +52,7 @@ def propose_lesions(
             "Finding lesions needs the CT too. With a PET alone, click on the tumour, or give --seed=X,Y,Z."
         )
     bundle = site_bundle("gtv", model)
-    if bundle.card.task != "gtv":
-        raise OncoDLError(f"The model {bundle.card.title} is for {bundle.card.question}, not gtv.")
+    bundle.card.refuse_unless_for("gtv")
 
     def find(on: Device) -> Detections:
         if method != Method() or not bundle.card.members:

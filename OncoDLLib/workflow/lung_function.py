@@ -14,6 +14,7 @@ from OncoDLLib.core.volume import Volume
 from OncoDLLib.tasks.lung.anatomy import SIDES, rough_lung_ml
 from OncoDLLib.tasks.lung.function import MASS_CHANGE_UNIT, FunctionMap, LungFunction
 from OncoDLLib.workflow.case_format import ResultRecord
+from OncoDLLib.workflow.case_results import keep_result, results_of
 from OncoDLLib.workflow.fusion import Fusion, refuse_other_patient
 from OncoDLLib.workflow.images import Image, Source
 from OncoDLLib.workflow.picture import side_by_side_png
@@ -120,15 +121,11 @@ def keep(review: Review, found: MappedLungs) -> None:
             for name, one in (arrays | {"origins_mm": grid.origins_mm, "steps_mm": grid.steps_mm}).items()
         },
     )
-    others = [one for one in case.record.results if one is not kept_result(review)]
-    case.save(
-        case.record.model_copy(update={"results": (*others, result)}), "map", result=result.model_dump(mode="json")
-    )
+    keep_result(review, result, "map")
 
 
 def kept_result(review: Review) -> ResultRecord | None:
-    own = (one for one in review.case.record.results if one.input_values.get("image") == review.image.fingerprint)
-    return next((one for one in own if one.task == _TASK), None)
+    return results_of(review).get(_TASK)
 
 
 def kept_function(review: Review) -> tuple[LungFunction, ModelUse]:

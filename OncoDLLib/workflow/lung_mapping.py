@@ -4,7 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from OncoDLLib.core.errors import OncoDLError
 from OncoDLLib.core.progress import Progress, no_progress
 from OncoDLLib.core.volume import Volume
 from OncoDLLib.models.bundle import Bundle
@@ -31,8 +30,7 @@ def map_lungs(
     With a model that a recipe made, the perfusion is its own; the ventilation is always from the registration.
     """
     bundle = site_bundle("perfusion", model)
-    if bundle.card.task != "perfusion":
-        raise OncoDLError(f"The model {bundle.card.title} is for {bundle.card.question}, not perfusion.")
+    bundle.card.refuse_unless_for("perfusion")
     progress(0.05, "Finding the lungs")
     images = [exhale, inhale, *filter(None, [planning])]
     with ThreadPoolExecutor() as pool:

@@ -10,6 +10,7 @@ from pydicom.dataset import FileDataset
 from pydicom.uid import DeflatedExplicitVRLittleEndian
 
 from OncoDLLib.core.errors import OncoDLError
+from OncoDLLib.core.files import PART_SUFFIX
 from OncoDLLib.core.progress import Progress, no_progress
 from OncoDLLib.dicom import network
 from OncoDLLib.dicom.headers import code, patient_of, read_header, text
@@ -38,7 +39,7 @@ def send_files(
 ) -> Receipt:
     """Everything is checked before anything is sent. Files that are not DICOM, and stale results, are passed over."""
     destination = settings.destination(to)
-    paths = [path for path in paths if path.suffix not in (STALE_SUFFIX, ".part")]
+    paths = [path for path in paths if path.suffix not in (STALE_SUFFIX, PART_SUFFIX)]
     contents = scan_files(paths)
     for path in contents.passed_over.get(DAMAGED, []):
         raise OncoDLError(f"{path} is {DAMAGED}, so nothing was sent.")

@@ -186,7 +186,7 @@ def test_only_listed_senders_are_heard_and_only_what_is_on_disk_is_confirmed(lis
 
     monkeypatch.setattr(os, "fsync", full_disk)
     assert storescu(receiver.port, image.source.paths[0]) != 0
-    assert not [path for path in (tmp_path / "in").rglob("*") if path.is_file() and path.stat().st_size]
+    assert [path.name for path in (tmp_path / "in").rglob("*") if path.is_file()] == [".unfinished.part"]
 
 
 def test_a_gap_is_waited_out_and_a_late_slice_makes_the_result_stale(listening, demo_folder, tmp_path):

@@ -19,6 +19,7 @@ from OncoDLLib.models.recipe import OUTCOME_TASKS
 from OncoDLLib.tasks.learned.fitted import Fitted
 from OncoDLLib.tasks.learned.study import Study
 from OncoDLLib.workflow.case_format import ResultRecord, StoredMask
+from OncoDLLib.workflow.case_results import keep_result, results_of
 from OncoDLLib.workflow.fusion import Fusion
 from OncoDLLib.workflow.lesions import pet_for, primary_names
 from OncoDLLib.workflow.outcomes.case_forms import CaseForm, Result, state_note
@@ -100,17 +101,11 @@ class Answered:
             values=self.reading.model_dump(mode="json"),
             arrays={name: case.add_array(one) for name, one in arrays.items()},
         )
-        others = [one for one in case.record.results if one is not kept_results(review).get(card.task)]
-        case.save(
-            case.record.model_copy(update={"results": (*others, result)}),
-            "predict",
-            result=result.model_dump(mode="json"),
-        )
+        keep_result(review, result, "predict")
 
 
 def kept_results(review: Review) -> dict[str, ResultRecord]:
-    own = (one for one in review.case.record.results if one.input_values.get("image") == review.image.fingerprint)
-    return {one.task: one for one in own if one.task in OUTCOME_TASKS}
+    return {task: one for task, one in results_of(review).items() if task in OUTCOME_TASKS}
 
 
 def is_current(review: Review, kept: ResultRecord) -> bool:
